@@ -18,6 +18,11 @@ type dialect interface {
 	// createTriggers returns statements that do nothing if the triggers are there.
 	createTriggers(s schema, t triggerSet) []string
 	dropTriggers(s schema, set string) []string
+	// listUnsafeTriggers returns a query, if there can be any such sets, for the name of each
+	// set that another role can make run its code, and for whether this role may change it.
+	listUnsafeTriggers(s schema) string
+	// mendTriggers makes safe the sets whose names match a pattern.
+	mendTriggers(s schema, sets string) []string
 	// triggerEvents returns the suffixes of the triggers' names in one set.
 	triggerEvents() []string
 	session() sessionSQL

@@ -35,7 +35,7 @@ func (o *Outbox) Install(ctx context.Context, watches ...Watch) error {
 				return fmt.Errorf("installing the triggers of table %q: %w", set.table, err)
 			}
 		}
-		return nil
+		return e.mendUnsafeTriggers(ctx, o.cfg.Logger)
 	})
 }
 
@@ -79,7 +79,7 @@ func InstallSQL(cfg Config, watches ...Watch) ([]string, error) {
 		for _, set := range s.triggerSets(watches) {
 			trials, triggers = append(trials, set.trialQuery(s)), append(triggers, s.createTriggers(s, set)...)
 		}
-		return slices.Concat(trials, s.createTables(s), []string{s.trialOfRows()}, triggers)
+		return slices.Concat(trials, s.createTables(s), []string{s.trialOfRows()}, triggers, s.mendTriggers(s, s.anySet()))
 	})
 }
 

@@ -75,6 +75,9 @@ func dropEach(set string, events []string) (statements []string) {
 	return statements
 }
 
+func (mysql) listUnsafeTriggers(schema) string     { return "" }
+func (mysql) mendTriggers(schema, string) []string { return nil }
+
 func (mysql) session() sessionSQL {
 	const turn = "CONCAT('tiercache:', CRC32(DATABASE()))"
 	return sessionSQL{

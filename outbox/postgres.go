@@ -98,9 +98,8 @@ func (p postgres) functionID(s schema, set string) string {
 	return "to_regprocedure(" + p.textLiteral(p.function(s, set)) + ")"
 }
 
-// createTriggers makes a function that runs with its owner's privileges, so a writer needs
-// none. A writer must not be able to make it run other code. So temporary tables come last
-// in its search path, and nobody else may attach it to a table.
+// createTriggers makes a function that nobody else may attach to a table, since secure then
+// gives it its owner's privileges.
 func (p postgres) createTriggers(s schema, t triggerSet) []string {
 	var body strings.Builder
 	body.WriteString("\tBEGIN\n\t\tCASE TG_OP\n")
@@ -111,9 +110,7 @@ func (p postgres) createTriggers(s schema, t triggerSet) []string {
 
 	table, function := p.quoteTable(t.table), p.function(s, t.name)
 	var statements strings.Builder
-	fmt.Fprintf(&statements, `	PERFORM set_config('search_path', current_setting('search_path') || ', pg_temp', true);
-	CREATE OR REPLACE FUNCTION %s RETURNS trigger
-	LANGUAGE plpgsql SECURITY DEFINER SET search_path FROM CURRENT AS %s;
+	fmt.Fprintf(&statements, `	CREATE OR REPLACE FUNCTION %s RETURNS trigger LANGUAGE plpgsql AS %s;
 	REVOKE ALL ON FUNCTION %[1]s FROM PUBLIC;
 	IF %[3]s THEN
 		RAISE 'the table of the outbox is not in the first schema of the search path; put its schema in Config.Table';
@@ -129,7 +126,7 @@ func (p postgres) createTriggers(s schema, t triggerSet) []string {
 	END IF;
 `, p.textLiteral(table), t.name+"_"+trigger.suffix, p.functionID(s, t.name), trigger.events, table, trigger.each, function)
 	}
-	return []string{p.block(s, statements.String())}
+	return []string{p.block(s, statements.String()+p.secure(s, t.name))}
 }
 
 func (p postgres) dropTriggers(s schema, set string) []string {

@@ -54,6 +54,9 @@ func (d sqlite) createTriggers(s schema, t triggerSet) (statements []string) {
 
 func (d sqlite) dropTriggers(_ schema, set string) []string { return dropEach(set, d.triggerEvents()) }
 
+func (sqlite) listUnsafeTriggers(schema) string     { return "" }
+func (sqlite) mendTriggers(schema, string) []string { return nil }
+
 // session waits long, since a connection that waits for SQLite's lock holds nobody up.
 func (sqlite) session() sessionSQL {
 	return sessionSQL{getWait: "PRAGMA busy_timeout", setWait: "PRAGMA busy_timeout = %d", wait: 5000}

@@ -51,9 +51,12 @@ func (s schema) triggerSets(watches []Watch) (sets []triggerSet) {
 
 func (s schema) unqualifiedName() string { return s.name[strings.Index(s.name, ".")+1:] }
 
+// anySet returns a pattern that matches the name of each set of this outbox.
+func (s schema) anySet() string { return s.unqualifiedName() + "_[0-9a-f]{16}" }
+
 // triggerSetNames returns the sets of this outbox to which any of the named triggers belong.
 func (s schema) triggerSetNames(triggers []string) (sets []string) {
-	pattern := regexp.MustCompile(`^(` + s.unqualifiedName() + `_[0-9a-f]{16})(_[a-z]+)?$`)
+	pattern := regexp.MustCompile(`^(` + s.anySet() + `)(_[a-z]+)?$`)
 	for _, trigger := range triggers {
 		if match := pattern.FindStringSubmatch(trigger); match != nil && !slices.Contains(sets, match[1]) {
 			sets = append(sets, match[1])

@@ -24,6 +24,7 @@ type Watch struct {
 	Key []string
 	// KeyExpr takes the place of Key where a part of the key is computed. Each part is SQL with
 	// its columns in braces, such as "lower({email})", and must give the text of the Go value.
+	// On PostgreSQL, whatever is not built in needs its schema, as in "public.unaccent({name})".
 	KeyExpr []string
 	// Tags are texts with columns in braces, such as "customer:{customer_id}". A tag is left
 	// out if one of its columns is NULL.
