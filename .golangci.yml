@@ -47,65 +47,65 @@ linters:
             - "${base-path}/tiered/**"
             - "!$test"
           deny:
-            - pkg: github.com/tiercache/tiercache/internal/transport
-            - pkg: github.com/tiercache/tiercache/internal/journal
+            - pkg: github.com/tiercache/tiercache/internal/redis/transport
+            - pkg: github.com/tiercache/tiercache/internal/redis/journal
             - pkg: github.com/redis/go-redis
         # A load knows neither the cache that started it nor how leases are kept.
         load:
           files:
-            - "${base-path}/internal/load/**"
+            - "${base-path}/internal/engine/load/**"
             - "!$test"
           deny:
             - pkg: github.com/tiercache/tiercache/tiered
             - pkg: github.com/tiercache/tiercache/l2
-            - pkg: github.com/tiercache/tiercache/internal/transport
-            - pkg: github.com/tiercache/tiercache/internal/journal
+            - pkg: github.com/tiercache/tiercache/internal/redis/transport
+            - pkg: github.com/tiercache/tiercache/internal/redis/journal
             - pkg: github.com/redis/go-redis
         # The in-process state starts no load and does not reach Redis.
         local:
           files:
-            - "${base-path}/internal/local/**"
+            - "${base-path}/internal/engine/local/**"
             - "!$test"
           deny:
             - pkg: github.com/tiercache/tiercache/tiered
-            - pkg: github.com/tiercache/tiercache/internal/load
+            - pkg: github.com/tiercache/tiercache/internal/engine/load
             - pkg: github.com/tiercache/tiercache/limiter
             - pkg: github.com/tiercache/tiercache/l2
-            - pkg: github.com/tiercache/tiercache/internal/transport
-            - pkg: github.com/tiercache/tiercache/internal/journal
+            - pkg: github.com/tiercache/tiercache/internal/redis/transport
+            - pkg: github.com/tiercache/tiercache/internal/redis/journal
             - pkg: github.com/redis/go-redis
-        # The store reports to a cache through internal/seam.
+        # The store reports to a cache through internal/base/seam.
         l2:
           files:
             - "${base-path}/l2/**"
             - "!$test"
           deny:
             - pkg: github.com/tiercache/tiercache/tiered
-            - pkg: github.com/tiercache/tiercache/internal/local
-            - pkg: github.com/tiercache/tiercache/internal/load
+            - pkg: github.com/tiercache/tiercache/internal/engine/local
+            - pkg: github.com/tiercache/tiercache/internal/engine/load
         # The journal keeps writes, and leaves the sending to l2.
         journal:
           files:
-            - "${base-path}/internal/journal/**"
+            - "${base-path}/internal/redis/journal/**"
             - "!$test"
           deny:
             - pkg: github.com/tiercache/tiercache/tiered
-            - pkg: github.com/tiercache/tiercache/internal/local
-            - pkg: github.com/tiercache/tiercache/internal/load
+            - pkg: github.com/tiercache/tiercache/internal/engine/local
+            - pkg: github.com/tiercache/tiercache/internal/engine/load
             - pkg: github.com/tiercache/tiercache/l2
-            - pkg: github.com/tiercache/tiercache/internal/transport
+            - pkg: github.com/tiercache/tiercache/internal/redis/transport
             - pkg: github.com/redis/go-redis
         # The transport sends commands, and does not know what they are for.
         transport:
           files:
-            - "${base-path}/internal/transport/**"
+            - "${base-path}/internal/redis/transport/**"
             - "!$test"
           deny:
             - pkg: github.com/tiercache/tiercache/tiered
-            - pkg: github.com/tiercache/tiercache/internal/local
-            - pkg: github.com/tiercache/tiercache/internal/load
+            - pkg: github.com/tiercache/tiercache/internal/engine/local
+            - pkg: github.com/tiercache/tiercache/internal/engine/load
             - pkg: github.com/tiercache/tiercache/l2
-            - pkg: github.com/tiercache/tiercache/internal/journal
+            - pkg: github.com/tiercache/tiercache/internal/redis/journal
         # The remaining mechanisms and helpers import none of the units above.
         mechanisms:
           files:
@@ -115,29 +115,29 @@ linters:
             - "${base-path}/l1/**"
             - "${base-path}/limiter/**"
             - "${base-path}/internal/**"
-            - "!${base-path}/internal/load/**"
-            - "!${base-path}/internal/local/**"
-            - "!${base-path}/internal/journal/**"
-            - "!${base-path}/internal/transport/**"
-            - "!${base-path}/internal/harness/**"
-            - "!${base-path}/internal/redistest/**"
-            - "!${base-path}/internal/suites/**"
+            - "!${base-path}/internal/engine/load/**"
+            - "!${base-path}/internal/engine/local/**"
+            - "!${base-path}/internal/redis/journal/**"
+            - "!${base-path}/internal/redis/transport/**"
+            - "!${base-path}/internal/testing/harness/**"
+            - "!${base-path}/internal/testing/redistest/**"
+            - "!${base-path}/internal/testing/suites/**"
             - "!$test"
           deny:
             - pkg: github.com/tiercache/tiercache/tiered
-            - pkg: github.com/tiercache/tiercache/internal/local
-            - pkg: github.com/tiercache/tiercache/internal/load
+            - pkg: github.com/tiercache/tiercache/internal/engine/local
+            - pkg: github.com/tiercache/tiercache/internal/engine/load
             - pkg: github.com/tiercache/tiercache/l2
-            - pkg: github.com/tiercache/tiercache/internal/transport
-            - pkg: github.com/tiercache/tiercache/internal/journal
+            - pkg: github.com/tiercache/tiercache/internal/redis/transport
+            - pkg: github.com/tiercache/tiercache/internal/redis/journal
             - pkg: github.com/redis/go-redis
         # These only make decisions for their owners, and know no tier and no limiter.
         decisions:
           files:
-            - "${base-path}/internal/adaptive/**"
-            - "${base-path}/internal/audit/**"
-            - "${base-path}/internal/budget/**"
-            - "${base-path}/internal/repeat/**"
+            - "${base-path}/internal/limit/adaptive/**"
+            - "${base-path}/internal/engine/audit/**"
+            - "${base-path}/internal/limit/budget/**"
+            - "${base-path}/internal/base/repeat/**"
             - "!$test"
           deny:
             - pkg: github.com/tiercache/tiercache/bloom
@@ -150,10 +150,10 @@ linters:
             - "!$test"
           deny:
             - pkg: github.com/tiercache/tiercache/tiered
-            - pkg: github.com/tiercache/tiercache/internal/local
-            - pkg: github.com/tiercache/tiercache/internal/load
-            - pkg: github.com/tiercache/tiercache/internal/transport
-            - pkg: github.com/tiercache/tiercache/internal/journal
+            - pkg: github.com/tiercache/tiercache/internal/engine/local
+            - pkg: github.com/tiercache/tiercache/internal/engine/load
+            - pkg: github.com/tiercache/tiercache/internal/redis/transport
+            - pkg: github.com/tiercache/tiercache/internal/redis/journal
             - pkg: github.com/redis/go-redis
             - pkg: github.com/go-sql-driver/
             - pkg: github.com/jackc/
@@ -166,10 +166,10 @@ linters:
             - "${base-path}/tracing/**"
             - "!$test"
           allow:
-            - github.com/tiercache/tiercache/internal/check
-            - github.com/tiercache/tiercache/internal/codecs
-            - github.com/tiercache/tiercache/internal/seam
-            - github.com/tiercache/tiercache/internal/spans
+            - github.com/tiercache/tiercache/internal/base/check
+            - github.com/tiercache/tiercache/internal/value/codecs
+            - github.com/tiercache/tiercache/internal/base/seam
+            - github.com/tiercache/tiercache/internal/base/spans
           deny:
             - pkg: github.com/tiercache/tiercache/internal/
             - pkg: github.com/tiercache/tiercache/l1
@@ -185,8 +185,8 @@ linters:
             - "${base-path}/fallback/**"
             - "${base-path}/limiter/**"
             - "${base-path}/internal/**"
-            - "!${base-path}/internal/harness/**"
-            - "!${base-path}/internal/suites/**"
+            - "!${base-path}/internal/testing/harness/**"
+            - "!${base-path}/internal/testing/suites/**"
             - "!$test"
           deny:
             - pkg: github.com/tiercache/tiercache/outbox
@@ -209,7 +209,7 @@ linters:
             - "!${base-path}/internal/**"
             - "!${base-path}/bench/**"
             - "!${base-path}/codec/**"
-            - "!${base-path}/tracing/**" # It implements the interface in internal/spans.
+            - "!${base-path}/tracing/**" # It implements the interface in internal/base/spans.
             - "!${base-path}/cmd/tiercache/**"
             - "!$test"
           deny:
@@ -219,7 +219,7 @@ linters:
           list-mode: lax
           files: ["${base-path}/cmd/tiercache/**", "!$test"]
           allow:
-            - github.com/tiercache/tiercache/internal/format
+            - github.com/tiercache/tiercache/internal/redis/format
           deny:
             - pkg: github.com/tiercache/tiercache/internal/
         # A program that does not import metrics must not link Prometheus.

@@ -13,9 +13,9 @@ BASE := 5f31a17
 # These use databases. Without the build tag, they use only SQLite.
 DATABASE_PKGS := ./outbox/... ./cmd/... ./examples/shop
 # make test leaves these to make test-slow and make test-databases, unless PKGS names them.
-SLOW_PKGS := ./internal/suites/... $(DATABASE_PKGS)
+SLOW_PKGS := ./internal/testing/suites/... $(DATABASE_PKGS)
 # The other suites have only benchmarks, or a target of their own.
-SUITES := $(addprefix ./internal/suites/,fleet history servers soak)
+SUITES := $(addprefix ./internal/testing/suites/,fleet history servers soak)
 ifeq ($(PKGS),./...)
 FAST_PKGS = $(filter-out $(shell go list $(SLOW_PKGS)),$(shell go list ./...))
 else
@@ -58,41 +58,41 @@ test-slow: ## Run the suites that make test leaves out
 	$(WITH_REDIS) $(TEST) -p 1 $(SUITES)
 
 test-norace: ## Run the tests that the race detector would distort or slow down
-	go test -count=1 ./bloom ./l1 ./limiter ./internal/budget
+	go test -count=1 ./bloom ./l1 ./limiter ./internal/limit/budget
 
 test-topology: ## Test on Sentinel and Cluster
-	$(WITH_REDIS) $(TEST) -timeout 15m -tags topology ./internal/suites/topology ./internal/redistest ./cmd/internal/redisclient
+	$(WITH_REDIS) $(TEST) -timeout 15m -tags topology ./internal/testing/suites/topology ./internal/testing/redistest ./cmd/internal/redisclient
 	$(WITH_REDIS) $(TEST) -tags topology -run TestTopology ./cmd/tiercache
-	$(WITH_REDIS) $(TEST) -timeout 15m -tags topology -p 1 -run 'TestRandomHistoryOn|TestP11CeilingHoldsOn' ./internal/suites/history ./internal/suites/fleet
+	$(WITH_REDIS) $(TEST) -timeout 15m -tags topology -p 1 -run 'TestRandomHistoryOn|TestP11CeilingHoldsOn' ./internal/testing/suites/history ./internal/testing/suites/fleet
 
 test-servers: $(REDIS8) $(VALKEY9) ## Test on Redis 8 and Valkey 9 (needs micromamba)
 	for server in $^; do \
 		$$server --version; \
 		TIERCACHE_REDIS_SERVER="$$PWD/$$server" $(TEST) -timeout 15m -tags topology -skip '$(SAME_ON_ANY_SERVER)' \
-			. $(SUITES) ./internal/suites/topology ./l2 ./tiered; \
+			. $(SUITES) ./internal/testing/suites/topology ./l2 ./tiered; \
 	done
 
 test-monitoring: ## Test the alerts, the status page and the drill report (needs prometheus and chromium)
 	$(WITH_REDIS) $(TEST) -tags monitoring ./metrics/... ./cmd/demo/internal/report
 
 test-databases: ## Test the outbox, the commands and the shop (needs postgresql, pgbouncer and mariadb-server)
-	$(WITH_REDIS) $(TEST) -tags databases $(DATABASE_PKGS) ./internal/suites/commits
+	$(WITH_REDIS) $(TEST) -tags databases $(DATABASE_PKGS) ./internal/testing/suites/commits
 
 test-modules: ## Test the modules below the root
 	for module in $(NESTED_MODULES); do $(WITH_REDIS) go -C $$module test -race -count=1 ./...; done
 
 test-outside: ## Use the library from a new module, and build it for other systems
-	$(WITH_REDIS) go test -count=1 -timeout 40m -tags release ./internal/release
+	$(WITH_REDIS) go test -count=1 -timeout 40m -tags release ./internal/testing/release
 
 test-mixed: ## Share one Redis with a process built from BASE (the first release)
-	$(WITH_REDIS) go test -count=1 -tags release ./internal/suites/mixed -base=$(BASE)
+	$(WITH_REDIS) go test -count=1 -tags release ./internal/testing/suites/mixed -base=$(BASE)
 
 apicheck: $(APIDIFF) ## Fail if the API breaks programs written for BASE (the first release)
 	@scripts/apicheck.sh "$(CURDIR)/$(APIDIFF)" "$(BASE)"
 
 vet: ## Run go vet on every module
 	for module in . $(NESTED_MODULES); do go -C $$module vet -tags $(TAGS) ./...; done
-	for os in darwin windows; do GOOS=$$os go vet -tags $(TAGS) ./internal/redistest; done
+	for os in darwin windows; do GOOS=$$os go vet -tags $(TAGS) ./internal/testing/redistest; done
 
 lint: $(LINT) ## Run golangci-lint on every module, or on PKGS
 	$(LINT) run $(PKGS)
@@ -114,11 +114,11 @@ fuzz: ## Run each fuzz test for FUZZTIME (10s)
 	$(WITH_REDIS) scripts/fuzz.sh $(FUZZTIME) $(PKGS)
 
 chaos: ## Check three sets of random histories under faults, each for CHAOS (5m)
-	$(WITH_REDIS) go test -race -timeout 0 -run TestRandomHistory ./internal/suites/history -chaos=$(CHAOS)
-	$(WITH_REDIS) go test -v -timeout 0 -tags databases ./internal/suites/commits -chaos=$(CHAOS) -seed=$$RANDOM -slack=0
+	$(WITH_REDIS) go test -race -timeout 0 -run TestRandomHistory ./internal/testing/suites/history -chaos=$(CHAOS)
+	$(WITH_REDIS) go test -v -timeout 0 -tags databases ./internal/testing/suites/commits -chaos=$(CHAOS) -seed=$$RANDOM -slack=0
 
 soak: ## Look for leaks under faults for SOAK (20m)
-	$(WITH_REDIS) go test -v -timeout 0 -run TestSoak ./internal/suites/soak -soak=$(SOAK)
+	$(WITH_REDIS) go test -v -timeout 0 -run TestSoak ./internal/testing/suites/soak -soak=$(SOAK)
 
 demo: ## Watch an order service lose Redis and get it back
 	go run ./cmd/demo

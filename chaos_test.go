@@ -18,9 +18,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tiercache/tiercache/fallback"
-	"github.com/tiercache/tiercache/internal/harness"
-	"github.com/tiercache/tiercache/internal/heaptest"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/harness"
+	"github.com/tiercache/tiercache/internal/testing/heaptest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/limiter"
@@ -29,7 +29,7 @@ import (
 
 // This file shows each of the library's promises under real faults, in order.
 // Package harness explains the database, the processes and the traffic that the
-// tests use. The longer suites are in internal/suites.
+// tests use. The longer suites are in internal/testing/suites.
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
@@ -63,7 +63,7 @@ func TestP1ExcessIsRefused(t *testing.T) {
 	}
 }
 
-// BenchmarkOutage, in internal/suites/outage, measures the same case.
+// BenchmarkOutage, in internal/testing/suites/outage, measures the same case.
 func TestP1BatchesAnswerNearlyEveryReadUnderTheCeiling(t *testing.T) {
 	for name, o := range harness.ServerOutages {
 		t.Run(name, func(t *testing.T) {
@@ -261,7 +261,7 @@ func TestP3CutOffReaderTrustsItsCopyForL1TTLAtMost(t *testing.T) {
 
 // P4. An outage loses no invalidation. Nothing in these tests expires, so only a
 // delivered invalidation can make a reader current. The limit of three seconds is
-// checked by TestRandomHistory, in internal/suites/history.
+// checked by TestRandomHistory, in internal/testing/suites/history.
 
 var neverExpires = config{TTL: time.Hour, L1: l1.Config{TTL: time.Hour}}
 
@@ -559,7 +559,7 @@ func TestP7InsertIsFoundEverywhere(t *testing.T) {
 	harness.AwaitCurrent(t, harness.StartFleet(t, 1, server, db, harness.WithFilter(db, -1))[0], db, harness.Sequence(0, inserts)...)
 }
 
-// P8. Everything is bounded. TestSoak, in internal/suites/soak, looks for slow growth.
+// P8. Everything is bounded. TestSoak, in internal/testing/suites/soak, looks for slow growth.
 
 func TestP8FloodOfUnknownKeysCannotFillRedis(t *testing.T) {
 	const maxNotFound = 100

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 )
 
 // quietService is the number of goroutines for which no entrant runs out of connections.

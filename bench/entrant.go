@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/codecs"
+	"github.com/tiercache/tiercache/internal/value/codecs"
 	"github.com/tiercache/tiercache/tiered"
 )
 

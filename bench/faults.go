@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/tiered"
 )
 

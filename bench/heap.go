@@ -7,7 +7,7 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/heaptest"
+	"github.com/tiercache/tiercache/internal/testing/heaptest"
 	"github.com/tiercache/tiercache/tiered"
 )
 

@@ -7,7 +7,7 @@ import (
 	"math/rand/v2"
 	"sync/atomic"
 
-	"github.com/tiercache/tiercache/internal/format"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // minSize is the smallest filter, in bytes. In a smaller one, too many keys would

@@ -14,8 +14,8 @@ import (
 	"math"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/check"
-	"github.com/tiercache/tiercache/internal/format"
+	"github.com/tiercache/tiercache/internal/base/check"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // Config configures a cache's filter. A zero field picks its default.

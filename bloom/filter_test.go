@@ -15,10 +15,10 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/bloom"
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/task"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/base/task"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 func hash(key int) uint64 { return format.Hash(strconv.Itoa(key)) }

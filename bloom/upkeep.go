@@ -6,12 +6,12 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/guard"
+	"github.com/tiercache/tiercache/internal/base/guard"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/base/task"
 	"github.com/tiercache/tiercache/internal/keys"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/task"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 const (

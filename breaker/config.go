@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/check"
+	"github.com/tiercache/tiercache/internal/base/check"
 )
 
 // Config says when a breaker opens. A zero field picks its default.

@@ -29,7 +29,7 @@ func TestArchitectureLinksEachTestToTheFileThatHasIt(t *testing.T) {
 func TestArchitectureNamesEveryPackageOfTheLibrary(t *testing.T) {
 	page := files(t, ".md")["docs/architecture.md"]
 	// The page names these as wholes.
-	whole := regexp.MustCompile(`^(bench|cmd|docs|examples|metrics|internal/suites)/`)
+	whole := regexp.MustCompile(`^(bench|cmd|docs|examples|metrics|internal/testing/suites)/`)
 	missing := map[string]bool{}
 	for file := range files(t, ".go") {
 		if dir := path.Dir(file); !whole.MatchString(file) && !strings.Contains(file, "testdata/") && !strings.Contains(page, dir) {

@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/mono"
+	"github.com/tiercache/tiercache/internal/base/mono"
 )
 
 // Policy configures the fallbacks of a cache. A zero field picks its default.

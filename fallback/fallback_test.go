@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/fallback"
-	"github.com/tiercache/tiercache/internal/mono"
+	"github.com/tiercache/tiercache/internal/base/mono"
 )
 
 type policy = fallback.Policy[int, string]

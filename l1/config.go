@@ -6,7 +6,7 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/check"
+	"github.com/tiercache/tiercache/internal/base/check"
 )
 
 // Config sizes a cache's in-process tier. A zero field picks its default.

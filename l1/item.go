@@ -5,8 +5,8 @@ import (
 	"sync/atomic"
 	"unsafe"
 
-	"github.com/tiercache/tiercache/internal/heapsize"
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/value/heapsize"
 )
 
 // The parts of item.state.

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
-	"github.com/tiercache/tiercache/internal/heaptest"
+	"github.com/tiercache/tiercache/internal/testing/heaptest"
 	"github.com/tiercache/tiercache/l1"
 )
 

@@ -4,8 +4,8 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/tiercache/tiercache/internal/format"
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // Each promotion adds to the bytes in use. So a write that promoted until there was room

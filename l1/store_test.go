@@ -10,9 +10,9 @@ import (
 	"testing/synctest"
 	"unsafe"
 
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/heaptest"
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/redis/format"
+	"github.com/tiercache/tiercache/internal/testing/heaptest"
 	"github.com/tiercache/tiercache/l1"
 )
 

@@ -3,9 +3,9 @@ package l2
 import (
 	"strings"
 
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/journal"
-	"github.com/tiercache/tiercache/internal/transport"
+	"github.com/tiercache/tiercache/internal/redis/format"
+	"github.com/tiercache/tiercache/internal/redis/journal"
+	"github.com/tiercache/tiercache/internal/redis/transport"
 )
 
 // A write is normally applied and announced in one step. But some servers refuse

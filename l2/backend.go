@@ -3,11 +3,11 @@ package l2
 import (
 	"sync/atomic"
 
-	"github.com/tiercache/tiercache/internal/journal"
-	"github.com/tiercache/tiercache/internal/repeat"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/task"
-	"github.com/tiercache/tiercache/internal/transport"
+	"github.com/tiercache/tiercache/internal/base/repeat"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/base/task"
+	"github.com/tiercache/tiercache/internal/redis/journal"
+	"github.com/tiercache/tiercache/internal/redis/transport"
 )
 
 // backend is what the namespaces of one store share: the settings, the way to

@@ -7,10 +7,10 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/budget"
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/transport"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/limit/budget"
+	"github.com/tiercache/tiercache/internal/redis/format"
+	"github.com/tiercache/tiercache/internal/redis/transport"
 	"github.com/tiercache/tiercache/limiter"
 )
 

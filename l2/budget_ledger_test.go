@@ -10,9 +10,9 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tiercache/tiercache/internal/budget"
-	"github.com/tiercache/tiercache/internal/budget/budgettest"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/limit/budget"
+	"github.com/tiercache/tiercache/internal/testing/budgettest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 )
 
 var ledgerScript = redis.NewScript(budgetSource)

@@ -7,11 +7,11 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/budget"
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/task"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/base/task"
+	"github.com/tiercache/tiercache/internal/limit/budget"
+	"github.com/tiercache/tiercache/internal/redis/format"
 	"github.com/tiercache/tiercache/limiter"
 )
 

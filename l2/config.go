@@ -9,7 +9,7 @@ import (
 	"unicode"
 
 	"github.com/tiercache/tiercache/breaker"
-	"github.com/tiercache/tiercache/internal/check"
+	"github.com/tiercache/tiercache/internal/base/check"
 )
 
 const (

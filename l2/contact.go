@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/mono"
+	"github.com/tiercache/tiercache/internal/base/mono"
 )
 
 // firstContact is a first step with Redis, for which calls wait briefly.

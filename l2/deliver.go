@@ -4,8 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tiercache/tiercache/internal/journal"
-	"github.com/tiercache/tiercache/internal/transport"
+	"github.com/tiercache/tiercache/internal/redis/journal"
+	"github.com/tiercache/tiercache/internal/redis/transport"
 )
 
 // backlog is items of one namespace that are to be sent.

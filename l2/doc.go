@@ -10,8 +10,8 @@
 //
 // The package owns what the data in Redis means: each cache's namespace, its
 // entries and their leases, its control key and its shared filter. It uses three
-// lower units. internal/transport sends the commands and runs the feed,
-// internal/journal remembers the writes that Redis may not have, and
-// internal/budget has the rule by which a fleet shares a ceiling. It reaches the
+// lower units. internal/redis/transport sends the commands and runs the feed,
+// internal/redis/journal remembers the writes that Redis may not have, and
+// internal/limit/budget has the rule by which a fleet shares a ceiling. It reaches the
 // caches above it only through the listeners that they attach.
 package l2

@@ -3,8 +3,8 @@ package l2
 import (
 	"slices"
 
-	"github.com/tiercache/tiercache/internal/journal"
-	"github.com/tiercache/tiercache/internal/mono"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/redis/journal"
 )
 
 // outboxHolds is what one outbox holds back in one namespace.

@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/tiercache/tiercache/breaker"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/tiered"
 )

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/recent"
-	"github.com/tiercache/tiercache/internal/seam"
+	"github.com/tiercache/tiercache/internal/base/recent"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 const (

@@ -3,10 +3,10 @@ package l2
 import (
 	"sync/atomic"
 
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/journal"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/redis/format"
+	"github.com/tiercache/tiercache/internal/redis/journal"
 )
 
 // namespace is what a store keeps for one cache name. Any number of typed

@@ -13,12 +13,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/journal"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/redistest"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/transport"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/redis/format"
+	"github.com/tiercache/tiercache/internal/redis/journal"
+	"github.com/tiercache/tiercache/internal/redis/transport"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 )
 
 // onDrop is a listener that calls itself when it is told to drop copies.

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/journal"
-	"github.com/tiercache/tiercache/internal/repeat"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/transport"
+	"github.com/tiercache/tiercache/internal/base/repeat"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/redis/format"
+	"github.com/tiercache/tiercache/internal/redis/journal"
+	"github.com/tiercache/tiercache/internal/redis/transport"
 )
 
 // outboxLink implements seam.OutboxLink, where its methods are described.

@@ -3,9 +3,9 @@ package l2
 import (
 	"context"
 
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/task"
-	"github.com/tiercache/tiercache/internal/transport"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/task"
+	"github.com/tiercache/tiercache/internal/redis/transport"
 )
 
 // minRetryPause is the shortest pause after a round that has failed.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tiercache/tiercache/internal/format"
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // maxCaches is the most cache names that one store serves in its life.

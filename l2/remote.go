@@ -4,9 +4,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tiercache/tiercache/internal/repeat"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/transport"
+	"github.com/tiercache/tiercache/internal/base/repeat"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/redis/transport"
 )
 
 // remote is one cache's handle on its namespace. It implements seam.Remote,

@@ -3,7 +3,7 @@ package l2
 import (
 	_ "embed"
 
-	"github.com/tiercache/tiercache/internal/transport"
+	"github.com/tiercache/tiercache/internal/redis/transport"
 )
 
 // Every script must be safe to run late or twice, because a call that has timed

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l2"
 )
 

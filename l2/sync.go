@@ -5,9 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/task"
-	"github.com/tiercache/tiercache/internal/transport"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/task"
+	"github.com/tiercache/tiercache/internal/redis/transport"
 )
 
 const (

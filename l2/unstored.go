@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/transport"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/redis/format"
+	"github.com/tiercache/tiercache/internal/redis/transport"
 )
 
 // A load may end with nothing for Redis to keep: its value is too large, or has no time

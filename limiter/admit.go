@@ -3,8 +3,8 @@ package limiter
 import (
 	"time"
 
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
 )
 
 // spareWait is the longest wait in the spare lane. Its callers have something

@@ -5,7 +5,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/check"
+	"github.com/tiercache/tiercache/internal/base/check"
 )
 
 // Config sets the ceiling on loads. A zero field picks its default. One call

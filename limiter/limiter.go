@@ -20,9 +20,9 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/tiercache/tiercache/internal/adaptive"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/task"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/base/task"
+	"github.com/tiercache/tiercache/internal/limit/adaptive"
 )
 
 var lastID atomic.Uint64

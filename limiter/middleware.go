@@ -10,7 +10,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/tiercache/tiercache/internal/check"
+	"github.com/tiercache/tiercache/internal/base/check"
 )
 
 // MiddlewareConfig configures [Middleware]. The zero value works.

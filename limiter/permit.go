@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/adaptive"
+	"github.com/tiercache/tiercache/internal/limit/adaptive"
 )
 
 // slot is one unit of concurrency, of which there are MaxInFlight.

@@ -19,7 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/testutil"
 
 	"github.com/tiercache/tiercache/fallback"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/limiter"
 	"github.com/tiercache/tiercache/metrics"

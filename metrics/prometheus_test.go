@@ -16,7 +16,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/limiter"
 	"github.com/tiercache/tiercache/metrics"
 )

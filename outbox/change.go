@@ -11,8 +11,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/tiercache/tiercache/internal/format"
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/check"
+	"github.com/tiercache/tiercache/internal/base/check"
 )
 
 // Dialect is a kind of database.

@@ -3,7 +3,7 @@
 package outbox_test
 
 import (
-	"github.com/tiercache/tiercache/internal/dbtest"
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/outbox"
 )
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
 )
 
 // follower keeps this process's caches up to date with the rows. It hears of them on the

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/mono"
+	"github.com/tiercache/tiercache/internal/base/mono"
 )
 
 const (

@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/redis/format"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/outbox"
 	"github.com/tiercache/tiercache/tiered"

@@ -6,7 +6,7 @@ import (
 	"sort"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/mono"
+	"github.com/tiercache/tiercache/internal/base/mono"
 )
 
 // replicaLags says how long after a row each cache's loader may still read the old data.

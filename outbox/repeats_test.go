@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/outbox"
 	"github.com/tiercache/tiercache/tiered"
 )

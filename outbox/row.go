@@ -4,9 +4,9 @@ import (
 	"database/sql"
 	"fmt"
 
-	"github.com/tiercache/tiercache/internal/format"
+	"github.com/tiercache/tiercache/internal/base/repeat"
 	"github.com/tiercache/tiercache/internal/keys"
-	"github.com/tiercache/tiercache/internal/repeat"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // The kinds of row.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tiercache/tiercache/internal/format"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // The events that fire a trigger.

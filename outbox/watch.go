@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/tiercache/tiercache/internal/check"
-	"github.com/tiercache/tiercache/internal/format"
+	"github.com/tiercache/tiercache/internal/base/check"
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // Watch ties a table to a cache. An insert, an update or a delete invalidates the key and

@@ -18,8 +18,8 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/tiercache/tiercache/bloom"
-	"github.com/tiercache/tiercache/internal/dbtest"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/outbox"

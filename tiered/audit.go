@@ -6,12 +6,12 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/breaker"
-	"github.com/tiercache/tiercache/internal/audit"
-	"github.com/tiercache/tiercache/internal/load"
-	"github.com/tiercache/tiercache/internal/local"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/repeat"
-	"github.com/tiercache/tiercache/internal/seam"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/repeat"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/engine/audit"
+	"github.com/tiercache/tiercache/internal/engine/load"
+	"github.com/tiercache/tiercache/internal/engine/local"
 )
 
 // auditWait is how long after its commit an invalidation is still on time, not counting

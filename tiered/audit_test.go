@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/redistest"
-	"github.com/tiercache/tiercache/internal/seam"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/limiter"
 	"github.com/tiercache/tiercache/tiered"
 )

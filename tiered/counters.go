@@ -3,7 +3,7 @@ package tiered
 import (
 	"sync/atomic"
 
-	"github.com/tiercache/tiercache/internal/stat"
+	"github.com/tiercache/tiercache/internal/base/stat"
 )
 
 // These number the counts in readCounters.frequent.

@@ -7,11 +7,11 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/fallback"
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/local"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/warning"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/base/warning"
+	"github.com/tiercache/tiercache/internal/engine/local"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // entryCodec converts between values and the entries that the tiers hold, and says

@@ -6,8 +6,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tiercache/tiercache/internal/engine/load"
 	"github.com/tiercache/tiercache/internal/keys"
-	"github.com/tiercache/tiercache/internal/load"
 )
 
 // Test for these with errors.Is.

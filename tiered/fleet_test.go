@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/tiered"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/tiercache/tiercache/internal/load"
+	"github.com/tiercache/tiercache/internal/engine/load"
 )
 
 // Get returns key's value. It returns ErrNotFound if there is no such row,

@@ -5,10 +5,10 @@ import (
 	"reflect"
 
 	"github.com/tiercache/tiercache/bloom"
-	"github.com/tiercache/tiercache/internal/format"
+	"github.com/tiercache/tiercache/internal/base/task"
+	"github.com/tiercache/tiercache/internal/base/warning"
 	"github.com/tiercache/tiercache/internal/keys"
-	"github.com/tiercache/tiercache/internal/task"
-	"github.com/tiercache/tiercache/internal/warning"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // listener applies invalidations to this process, whichever process made them.

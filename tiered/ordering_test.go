@@ -16,7 +16,7 @@ import (
 
 	"github.com/tiercache/tiercache/bloom"
 	"github.com/tiercache/tiercache/breaker"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/limiter"

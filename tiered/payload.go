@@ -8,13 +8,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/codecs"
-	"github.com/tiercache/tiercache/internal/jsonshape"
-	"github.com/tiercache/tiercache/internal/load"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/valuediff"
-	"github.com/tiercache/tiercache/internal/warning"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/base/warning"
+	"github.com/tiercache/tiercache/internal/engine/load"
+	"github.com/tiercache/tiercache/internal/value/codecs"
+	"github.com/tiercache/tiercache/internal/value/jsonshape"
+	"github.com/tiercache/tiercache/internal/value/valuediff"
 )
 
 const (

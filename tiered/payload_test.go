@@ -16,7 +16,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/tiered"
 )
 

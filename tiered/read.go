@@ -3,9 +3,9 @@ package tiered
 import (
 	"context"
 
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/engine/local"
 	"github.com/tiercache/tiercache/internal/keys"
-	"github.com/tiercache/tiercache/internal/local"
-	"github.com/tiercache/tiercache/internal/seam"
 )
 
 // read is one key on its way along the read path.

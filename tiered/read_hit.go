@@ -3,10 +3,10 @@ package tiered
 import (
 	"context"
 
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/engine/load"
+	"github.com/tiercache/tiercache/internal/engine/local"
 	"github.com/tiercache/tiercache/internal/keys"
-	"github.com/tiercache/tiercache/internal/load"
-	"github.com/tiercache/tiercache/internal/local"
-	"github.com/tiercache/tiercache/internal/mono"
 )
 
 // get is Get and GetOrLoad.

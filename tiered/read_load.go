@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/load"
-	"github.com/tiercache/tiercache/internal/local"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/engine/load"
+	"github.com/tiercache/tiercache/internal/engine/local"
 )
 
 // loadWave answers reads from the loader. There are few enough to start at once.

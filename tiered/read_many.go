@@ -5,8 +5,8 @@ import (
 	"errors"
 	"maps"
 
-	"github.com/tiercache/tiercache/internal/load"
-	"github.com/tiercache/tiercache/internal/seam"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/engine/load"
 )
 
 // partSize is the most keys of one GetMany that are on the read path at a time. It

@@ -7,9 +7,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/local"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/engine/local"
 )
 
 const (

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 
-	"github.com/tiercache/tiercache/internal/load"
-	"github.com/tiercache/tiercache/internal/local"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/engine/load"
+	"github.com/tiercache/tiercache/internal/engine/local"
 )
 
 // serveWhileRevalidating answers r with its stale copy and asks for a refresh, if

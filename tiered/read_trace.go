@@ -7,10 +7,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/load"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/spans"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/base/spans"
+	"github.com/tiercache/tiercache/internal/engine/load"
 )
 
 // Tracer makes spans for a cache's reads and loads. Get one from package tracing.

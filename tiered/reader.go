@@ -7,13 +7,13 @@ import (
 
 	"github.com/tiercache/tiercache/bloom"
 	"github.com/tiercache/tiercache/fallback"
-	"github.com/tiercache/tiercache/internal/audit"
-	"github.com/tiercache/tiercache/internal/format"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/base/spans"
+	"github.com/tiercache/tiercache/internal/engine/audit"
+	"github.com/tiercache/tiercache/internal/engine/load"
 	"github.com/tiercache/tiercache/internal/keys"
-	"github.com/tiercache/tiercache/internal/load"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/spans"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // reader owns the one sequence behind Get, Peek, GetMany and Warm, and decides

@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tiercache/tiercache/bloom"
-	"github.com/tiercache/tiercache/internal/seam"
+	"github.com/tiercache/tiercache/internal/base/seam"
 )
 
 // WaitReady waits until the feed is up, the filter, if any, is built, and a fleet's

@@ -5,9 +5,9 @@ import (
 
 	"github.com/tiercache/tiercache/bloom"
 	"github.com/tiercache/tiercache/breaker"
-	"github.com/tiercache/tiercache/internal/audit"
-	"github.com/tiercache/tiercache/internal/seam"
-	"github.com/tiercache/tiercache/internal/stat"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/base/stat"
+	"github.com/tiercache/tiercache/internal/engine/audit"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/limiter"
 )

@@ -12,11 +12,11 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/tiercache/tiercache/internal/check"
-	"github.com/tiercache/tiercache/internal/load"
-	"github.com/tiercache/tiercache/internal/local"
-	"github.com/tiercache/tiercache/internal/mono"
-	"github.com/tiercache/tiercache/internal/seam"
+	"github.com/tiercache/tiercache/internal/base/check"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/engine/load"
+	"github.com/tiercache/tiercache/internal/engine/local"
 )
 
 // WarmOptions tunes Warm. The zero value works.

@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/heaptest"
+	"github.com/tiercache/tiercache/internal/testing/heaptest"
 	"github.com/tiercache/tiercache/limiter"
 	"github.com/tiercache/tiercache/tiered"
 )

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"github.com/tiercache/tiercache/internal/repeat"
+	"github.com/tiercache/tiercache/internal/base/repeat"
 )
 
 // Invalidate drops keys from every tier of every process. Call it after each

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/breaker"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/tiered"
 )

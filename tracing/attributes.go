@@ -10,7 +10,7 @@ import (
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/tiercache/tiercache/internal/spans"
+	"github.com/tiercache/tiercache/internal/base/spans"
 	"github.com/tiercache/tiercache/tiered"
 )
 

@@ -6,7 +6,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
 
-	"github.com/tiercache/tiercache/internal/spans"
+	"github.com/tiercache/tiercache/internal/base/spans"
 )
 
 // ExceptStore returns a provider that makes no span for what an l2.Store sends to Redis,

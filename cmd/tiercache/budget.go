@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/format"
+	"github.com/tiercache/tiercache/internal/redis/format"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/limiter"
 )

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/format"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 type cachesCmd struct{}

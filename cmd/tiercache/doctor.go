@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/tiercache/tiercache/internal/format"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 type doctorCmd struct{}

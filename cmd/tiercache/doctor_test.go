@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/harness"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/harness"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 )
 
 func TestDoctorLeavesNothingAndDisturbsNobody(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/codec/zstd"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/tiered"
 )
 

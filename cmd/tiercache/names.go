@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tiercache/tiercache/internal/format"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // scanCount is how many keys one SCAN looks at. That takes Redis about a millisecond.

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tiercache/tiercache/internal/format"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/redis/format"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 )
 
 func TestWatchPrintsOneCachesEventsAndItsOwnGaps(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/fxamacker/cbor/v2"
 
-	"github.com/tiercache/tiercache/internal/codecs"
+	"github.com/tiercache/tiercache/internal/value/codecs"
 	"github.com/tiercache/tiercache/tiered"
 )
 

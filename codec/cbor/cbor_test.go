@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/codec/cbor"
-	"github.com/tiercache/tiercache/internal/codecs"
+	"github.com/tiercache/tiercache/internal/value/codecs"
 )
 
 func roundTrip[V any](t *testing.T, v V) V {

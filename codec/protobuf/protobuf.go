@@ -11,7 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 
-	"github.com/tiercache/tiercache/internal/codecs"
+	"github.com/tiercache/tiercache/internal/value/codecs"
 	"github.com/tiercache/tiercache/tiered"
 )
 

@@ -14,8 +14,8 @@ import (
 
 	"github.com/klauspost/compress/zstd"
 
-	"github.com/tiercache/tiercache/internal/check"
-	"github.com/tiercache/tiercache/internal/codecs"
+	"github.com/tiercache/tiercache/internal/base/check"
+	"github.com/tiercache/tiercache/internal/value/codecs"
 	"github.com/tiercache/tiercache/tiered"
 )
 

@@ -21,8 +21,8 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/tiercache/tiercache/internal/dbtest"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l2"
 )
 

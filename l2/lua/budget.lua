@@ -1,5 +1,5 @@
 -- Keeps the ledger of a fleet's budget: each member's latest claims, and their totals.
--- Package internal/budget has the rule that members follow, and names the times below.
+-- Package internal/limit/budget has the rule that members follow, and names the times below.
 --
 -- KEYS[1]  The ledger, a hash. docs/format.md describes its fields.
 -- ARGV[1]  'report', 'leave' or 'override'.

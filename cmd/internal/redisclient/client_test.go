@@ -8,7 +8,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/tiercache/tiercache/cmd/internal/redisclient"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 )
 
 func TestMain(m *testing.M) {

@@ -5,7 +5,7 @@ package redisclient_test
 import (
 	"testing"
 
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 )
 
 func TestSentinelURL(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/tiercache/tiercache/cmd/demo/internal/api"
 	"github.com/tiercache/tiercache/cmd/demo/internal/database"
 	"github.com/tiercache/tiercache/cmd/demo/internal/orders"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/limiter"
 	"github.com/tiercache/tiercache/tiered"

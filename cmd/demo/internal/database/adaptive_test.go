@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/dbtest"
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/limiter"
 	"github.com/tiercache/tiercache/tiered"
 )

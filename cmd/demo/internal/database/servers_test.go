@@ -10,7 +10,7 @@ import (
 
 	"github.com/tiercache/tiercache/cmd/demo/internal/database"
 	"github.com/tiercache/tiercache/cmd/demo/internal/orders"
-	"github.com/tiercache/tiercache/internal/dbtest"
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
 )
 
 func TestMain(m *testing.M) { dbtest.Main(m) }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/tiercache/tiercache/cmd/demo/internal/drill"
 	"github.com/tiercache/tiercache/cmd/demo/internal/report"
-	"github.com/tiercache/tiercache/internal/browsertest"
+	"github.com/tiercache/tiercache/internal/testing/browsertest"
 )
 
 func TestPagesCanBeReadOnAPhone(t *testing.T) {

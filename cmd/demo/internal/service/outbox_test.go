@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/tiercache/tiercache/cmd/demo/internal/service"
-	"github.com/tiercache/tiercache/internal/dbtest"
-	"github.com/tiercache/tiercache/internal/redistest"
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 )
 
 // running is a service, and what it has printed and logged.

@@ -5,7 +5,7 @@ package service_test
 import (
 	"testing"
 
-	"github.com/tiercache/tiercache/internal/dbtest"
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
 )
 
 func TestMain(m *testing.M) { dbtest.Main(m) }

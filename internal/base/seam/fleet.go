@@ -1,0 +1,57 @@
+package seam
+
+import (
+	"time"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
+)
+
+// Limits is limiter.Limits, which documents it.
+type Limits struct {
+	Rate               float64
+	Burst, MaxInFlight int
+}
+
+// Sharer is the side of a limiter through which a store makes it part of a fleet. Caches
+// use only the last two methods, which work on any limiter.
+type Sharer interface {
+	// SetShare applies at once. It returns the slots that are in use, which may
+	// be more than the share allows until their loads end.
+	SetShare(Share) (inFlight int)
+	// SetOverride replaces the limiter's own figures, apart from those that are zero in it.
+	SetOverride(Limits)
+	// TakeUsage returns what has happened since it was last called.
+	TakeUsage() Usage
+	// NoteLoadTimeout is called by each cache that uses the limiter.
+	NoteLoadTimeout(time.Duration)
+	// Joining returns that field of the share, and a channel that is closed when it changes.
+	Joining() (joining bool, changed <-chan struct{})
+}
+
+// Share is one process's part of a fleet's budget.
+type Share struct {
+	// Rate and Slots are fractions, of Rate and Burst and of MaxInFlight.
+	Rate, Slots float64
+	// ExpectedRate is the fraction that a busy process will soon have.
+	ExpectedRate float64
+	// Joining says that the process has no part of its own yet, and can expect one.
+	Joining bool
+	// Until is when the share lapses unless it is set again. A process that was paused
+	// must not go on with a share that others have taken meanwhile.
+	Until mono.Time
+
+	// These are for limiter.FleetStats. Frozen also lets Limiter.Update set an override aside.
+	Budget  string
+	Members int
+	Frozen  bool
+}
+
+// Usage is what a limiter has needed lately.
+type Usage struct {
+	Figures   Limits // Those of the whole fleet, as this process has them.
+	Loads     uint64
+	PeakSlots int
+	// LackedRate and LackedSlots say that a load had to wait or was refused for that reason.
+	LackedRate, LackedSlots bool
+	LoadTimeout             time.Duration // The longest among the limiter's caches.
+}

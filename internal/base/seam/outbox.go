@@ -1,0 +1,61 @@
+package seam
+
+import (
+	"context"
+	"time"
+
+	"github.com/tiercache/tiercache/internal/base/repeat"
+)
+
+// OpenOutboxLink connects a running outbox to a store, whose statistics then include
+// what stats returns.
+type OpenOutboxLink func(stats func() OutboxStats) OutboxLink
+
+// OutboxLink is what a running outbox needs of a store. One goroutine uses it.
+//
+// A position is a number that rises with the outbox's rows, in the order of their commits.
+type OutboxLink interface {
+	// Send makes a write, as a cache does. If Redis does not acknowledge it, the journal keeps it.
+	Send(ctx context.Context, cache string, change repeat.Change) (delivered bool, err error)
+	// Follow applies a write in this process alone. What it covers is then not read
+	// from Redis, until Release is called with the position or a later one.
+	Follow(cache string, change repeat.Change, position int64)
+	// Release says that Redis has every row up to the position. It takes effect at a
+	// later call, so call it regularly.
+	Release(position int64)
+	// ReleaseAll ends every hold at once.
+	ReleaseAll()
+	// Distrust tells every cache that invalidations may have been missed.
+	Distrust()
+
+	// ReplicaLags returns the ReplicaLag of each attached cache that has one.
+	ReplicaLags() map[string]time.Duration
+	// Unused reports whether Redis shows that no process has a cache of that name.
+	Unused(ctx context.Context, cache string) bool
+
+	// Healthy reports whether every master takes invalidations and has a feed.
+	Healthy() bool
+	// CatchUp reports whether every invalidation that was delivered before the call
+	// has reached the caches.
+	CatchUp(ctx context.Context) bool
+	// PostProgress leaves text in Redis under a relay's ID. An empty text removes it.
+	PostProgress(ctx context.Context, relay int64, text string, ttl time.Duration) error
+	// ReadProgress returns that text, or nothing if Redis lacks it or does not answer. It
+	// waits for a new store to connect, but does not ask Redis about the ID zero, which is no relay's.
+	ReadProgress(ctx context.Context, relay int64) string
+
+	// StoreClosed reports whether the store's Close has begun.
+	StoreClosed() bool
+	// Close calls ReleaseAll, and ends the link.
+	Close()
+}
+
+// OutboxStats is outbox.Stats, which documents it.
+type OutboxStats struct {
+	HasRelay, Relaying, Following bool
+	Backlog                       int64
+	Lag                           time.Duration
+	Relayed, BadRows              uint64
+	UnusedCaches                  []string
+	Problem                       string
+}

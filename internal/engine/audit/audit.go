@@ -1,0 +1,164 @@
+// Package audit compares samples of a cache's answers with its loader's, to find the
+// writes whose invalidation never came.
+//
+// One difference proves nothing, since an invalidation always comes some time after
+// its commit. An answer is wrong only if its entry is still cached after any such
+// invalidation would have arrived, and the loader keeps giving the same other result.
+// Whatever leaves a doubt ends the check without a verdict.
+//
+//	sampler.go   Choose among the answers.
+//	check.go     Decide whether one of them is wrong.
+//	compare.go   Find the places at which two answers differ.
+//	unsteady.go  Remember the places at which the loader disagrees with itself.
+//	outbox.go    Decide whether an outbox excuses a late invalidation.
+//	findings.go  Count and log the verdicts.
+//
+// The package knows nothing of tiers or loads. It reaches them through [Cache].
+package audit
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/tiercache/tiercache/internal/base/guard"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/task"
+	"github.com/tiercache/tiercache/internal/base/warning"
+)
+
+const (
+	// MaxRate is the most samples a second.
+	MaxRate = 1000
+	// maxChecks is the most checks that are under way at once. Nearly all of them are
+	// waiting for an invalidation.
+	maxChecks = 1024
+)
+
+// Answer is a value or an absence.
+type Answer[V any] struct {
+	Value  V
+	Absent bool
+	// LoadedAt is when its load began, and FreshUntil is when it expires.
+	LoadedAt, FreshUntil mono.Time
+}
+
+// Sample is an answer that a read was given. Its Value is the cached one, and must not be
+// changed. Its Key is a copy.
+type Sample[K, V any] struct {
+	Answer[V]
+	Key  K
+	Text string
+	// Values has the context values that the read would have given the loader.
+	Values context.Context
+}
+
+// Cache is what the audit needs of the cache that it audits.
+type Cache[K, V any] interface {
+	// Load asks the loader and stores nothing. It reports false if there is no capacity
+	// to spare, or if the load fails or rests on a doubtful answer from another cache.
+	Load(s *Sample[K, V]) (Answer[V], bool)
+	// Confirm is Load, except that the caches which the loader reads ask their loaders too.
+	Confirm(s *Sample[K, V]) (Answer[V], bool)
+	// Cached returns the fresh answer that a tier has for the key, once this process
+	// has heard of every invalidation that was delivered.
+	Cached(ctx context.Context, key K) (Answer[V], bool)
+	// Disruptions counts the events that may have held up an invalidation. It reports
+	// false while one of them lasts.
+	Disruptions() (count uint64, healthy bool)
+	// Invalidate drops a key from every tier of every process.
+	Invalidate(ctx context.Context, text string)
+}
+
+// Config configures an Auditor.
+type Config[K, V any] struct {
+	Cache Cache[K, V]
+	// Rate is the samples a second. It is more than 0, and at most MaxRate.
+	Rate float64
+	// Wait is the longest that an invalidation may take to follow its commit.
+	Wait     time.Duration
+	Logger   *slog.Logger
+	Warnings *warning.List
+	// Tasks runs the audit's goroutines. Stopping it ends the audit.
+	Tasks *task.Group
+}
+
+// Auditor audits one cache. It is safe for concurrent use.
+type Auditor[K, V any] struct {
+	sampler[Sample[K, V]]
+	cfg      Config[K, V]
+	unsteady unsteadyPlaces
+	findings findings
+
+	mu       sync.Mutex
+	checking map[string]bool // The texts of the keys whose checks are under way.
+}
+
+// Start returns an Auditor that is waiting for samples.
+func Start[K, V any](cfg Config[K, V]) *Auditor[K, V] {
+	a := &Auditor[K, V]{cfg: cfg, checking: map[string]bool{}}
+	a.unsteady.warnings, a.unsteady.recent = cfg.Warnings, map[string]*quickChanges{}
+	a.findings.logger, a.findings.logging.Interval = cfg.Logger, logEvery
+	cfg.Tasks.Go(a.run)
+	return a
+}
+
+// Stats returns what the audit has found so far.
+func (a *Auditor[K, V]) Stats() Stats { return a.findings.snapshot() }
+
+// run takes one sample from each period. A period is a second at most, so that a
+// sample and its context values are recent even at a low rate.
+func (a *Auditor[K, V]) run() {
+	ticker := time.NewTicker(time.Duration(float64(time.Second) / max(a.cfg.Rate, 1)))
+	defer ticker.Stop()
+	pace := rate.NewLimiter(rate.Limit(a.cfg.Rate), 2) // A burst of 1 would turn down a tick that comes early.
+	for {
+		select {
+		case <-ticker.C:
+		case <-a.cfg.Tasks.Context().Done():
+			return
+		}
+		if s := a.take(); s != nil && pace.Allow() {
+			a.startCheck(s)
+		}
+	}
+}
+
+func (a *Auditor[K, V]) startCheck(s *Sample[K, V]) {
+	if !a.beginChecking(s.Text) {
+		a.findings.countSkipped()
+		return
+	}
+	a.cfg.Tasks.Go(func() {
+		// A comparison calls the methods of the user's values.
+		guard.Run("the audit", func() error {
+			a.check(a.cfg.Tasks.Context(), s)
+			return nil
+		}, func(err error) {
+			if err != nil {
+				a.findings.countSkipped()
+			}
+			a.endChecking(s.Text)
+		})
+	})
+}
+
+// beginChecking reports false if the key is being checked already, or too many are.
+func (a *Auditor[K, V]) beginChecking(text string) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.checking[text] || len(a.checking) == maxChecks {
+		return false
+	}
+	a.checking[text] = true
+	return true
+}
+
+func (a *Auditor[K, V]) endChecking(text string) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.checking, text)
+}

@@ -1,0 +1,82 @@
+package load
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/tiercache/tiercache/breaker"
+	"github.com/tiercache/tiercache/internal/base/seam"
+)
+
+// warmWait is how long a request of Warm's waits for spare capacity.
+const warmWait = time.Second
+
+// admit waits until the limiter and the breaker allow a call for req's flights, and
+// for any others that can go along. It returns nil if the flights were refused,
+// which completes them, or have all gone along in other calls.
+func (r *Runner[K, V]) admit(req *request[K, V]) *call[K, V] {
+	if r.cfg.Health.breaker.State() == breaker.Open {
+		r.fail(r.queue.remove(req), ErrBreakerOpen)
+		return nil
+	}
+	permit, err := r.cfg.Limiter.Admit(r.limiterRequest(req))
+	if errors.Is(err, seam.ErrWithdrawn) { // No flight is left in req, unless the cache is closing.
+		r.abandon(r.queue.remove(req))
+		return nil
+	}
+	if err != nil {
+		r.fail(r.queue.remove(req), fmt.Errorf("%w: %w", ErrOverloaded, err))
+		return nil
+	}
+	flights := r.queue.takeBatch(req, r.cfg.MaxBatch)
+	if len(flights) == 0 {
+		permit.Release()
+		return nil
+	}
+	isProbe := r.cfg.Health.breaker.State() != breaker.Closed
+	tellBreaker, err := r.cfg.Health.allow(flights[0].miss.ID)
+	if err != nil {
+		permit.Release()
+		r.fail(flights, err)
+		return nil
+	}
+	for _, f := range flights {
+		f.moveTo(admitted)
+	}
+	c := &call[K, V]{
+		Caller:  Caller{owner: r.cfg.Cache, limiter: r.cfg.Limiter, permit: permit, parent: req.parent},
+		flights: flights, tellBreaker: tellBreaker, isProbe: isProbe, wellUntil: req.wellUntil,
+	}
+	if req.parent.SkipsTiers() { // Its flights are private, so no other caller pays for that.
+		c.audit = Confirmation
+	}
+	return c
+}
+
+// limiterRequest says in the limiter's terms what req's priority means.
+func (r *Runner[K, V]) limiterRequest(req *request[K, V]) seam.Request {
+	terms := seam.Request{
+		Partition: req.group.partition, Batched: req.batchable(), Withdrawn: req.withdrawn, Stopped: r.cfg.Tasks.Context().Done(),
+	}
+	switch req.priority {
+	case Warm:
+		terms.Spare, terms.ExtraWait = true, warmWait
+	case Spare:
+		terms.Spare, terms.OnWait = true, req.reportNoSpareCapacity
+	case Paced:
+		terms.Parent, terms.ExtraWait = req.parent.permitAt(r.cfg.Limiter), r.cfg.LoadTimeout
+	case Demand, nested:
+		terms.Parent = req.parent.permitAt(r.cfg.Limiter)
+	}
+	return terms
+}
+
+// reportNoSpareCapacity tells the callers of req's flights that those have to queue.
+func (req *request[K, V]) reportNoSpareCapacity() {
+	for _, f := range req.flights {
+		if f.hasQueued.CompareAndSwap(false, true) {
+			close(f.noSpareCapacity)
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package load
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/tiercache/tiercache/breaker"
+	"github.com/tiercache/tiercache/internal/base/guard"
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/engine/local"
+)
+
+// call is one call of the loader, for one flight or a batch, from its admission on.
+type call[K comparable, V any] struct {
+	Caller
+	flights []*Flight[K, V]
+	// asked is the moment before the leases were asked for. The rows are no older than that.
+	asked local.Moment
+	// tellBreaker must be called once, with the call's outcome.
+	tellBreaker func(breaker.Outcome)
+	isProbe     bool // The breaker is half open.
+	// wellUntil is for how long the database is known to be well, if this call is half
+	// of a batch that failed.
+	wellUntil mono.Time
+}
+
+// row is the loader's answer for one flight, in the forms for both tiers.
+type row[V any] struct {
+	forRedis seam.Entry
+	entry    *local.Entry[V]
+	err      error // The value could not be encoded.
+}
+
+// callWithoutLease returns a call for m that no caller waits for, and whose result is not stored.
+func (r *Runner[K, V]) callWithoutLease(values context.Context, m Miss[K, V], permit seam.Permit) *call[K, V] {
+	return &call[K, V]{
+		Caller:  Caller{owner: r.cfg.Cache, limiter: r.cfg.Limiter, permit: permit},
+		flights: []*Flight[K, V]{{miss: m, kind: private, values: values, trace: r.newTrace(m.span)}}, asked: r.cfg.Local.Now(),
+	}
+}
+
+// callLoader returns a row for each of c's flights, and renews their leases while
+// it waits for those.
+//
+// The loader runs in a goroutine of its own, which is left behind if it ignores
+// its context. That goroutine keeps the permit until the loader returns, since its
+// query may still be running in the database.
+func (r *Runner[K, V]) callLoader(c *call[K, V]) (_ []row[V], err error) {
+	for _, f := range c.flights {
+		f.moveTo(loading)
+		c.ids = append(c.ids, f.miss.ID)
+		if !c.ServesAudit() { // The audit loads the most read keys most, although they are cached.
+			r.counters.keyStarted(f.miss.ID.Hash, f.miss.Text, f.miss.Expired, c.asked.At)
+		}
+	}
+	values, endSpan := r.startSpan(c)
+	defer func() { endSpan(err) }()
+	ctx, cancel := context.WithTimeout(c.attachTo(values), r.cfg.LoadTimeout)
+	defer cancel()
+	defer c.ended.Store(true)
+	if c.inputs.watched {
+		watchedCalls.Add(1)
+		defer watchedCalls.Add(-1)
+	}
+
+	var rows []row[V]
+	returned, began := make(chan error, 1), mono.Now()
+	go guard.Run("the loader", func() (err error) {
+		rows, err = r.loadRows(ctx, c)
+		return err
+	}, func(err error) { returned <- err })
+
+	var renew <-chan time.Time
+	leases := redisStates(c.flights, holdsLease)
+	if len(leases) > 0 {
+		ticker := time.NewTicker(r.cfg.Leases.LeaseTTL() / 3)
+		defer ticker.Stop()
+		renew = ticker.C
+	}
+	for {
+		select {
+		case err := <-returned:
+			r.counters.callEnded(len(c.flights), mono.Now().Sub(began), err)
+			return rows, err
+		case <-renew:
+			r.cfg.Leases.Renew(ctx, leases)
+		case <-ctx.Done():
+			r.counters.callEnded(len(c.flights), r.cfg.LoadTimeout, ctx.Err())
+			r.cfg.Health.markHung(c.ids, returned)
+			return nil, fmt.Errorf("no answer within LoadTimeout of %v: %w", r.cfg.LoadTimeout, ctx.Err())
+		case <-r.cfg.Tasks.Context().Done():
+			return nil, ErrClosed
+		}
+	}
+}

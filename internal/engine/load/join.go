@@ -1,0 +1,158 @@
+package load
+
+import (
+	"context"
+
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/engine/local"
+)
+
+// maxRefreshes is the most background flights of one cache. Beyond it, a stale
+// value is served without a refresh, and a later read tries again.
+const maxRefreshes = 10_000
+
+// Start joins or starts a flight for each miss, and returns a ticket for each.
+// There should be no more misses than WaveSize.
+//
+// Every flight that it starts is on its way when it returns. So two callers with
+// overlapping keys cannot each wait for a flight that the other has yet to send.
+func (r *Runner[K, V]) Start(ctx context.Context, misses []Miss[K, V]) []Ticket[V] {
+	values, parent := r.LoaderValues(ctx), CallerIn(ctx)
+	r.noteSpan(ctx, misses)
+	tickets := make([]Ticket[V], len(misses))
+	var together []*Flight[K, V]
+	for i := range misses {
+		var started *Flight[K, V]
+		tickets[i], started = r.joinOrStart(values, &misses[i], parent)
+		switch {
+		case started == nil:
+		case started.kind == private && parent.nestingOf(r.cfg.Cache, started.miss.ID) != notInOwnCache:
+			// It goes alone, so that a loader which asks for the key again gets errOwnKey.
+			r.advance([]*Flight[K, V]{started})
+		default:
+			together = append(together, started)
+		}
+	}
+	r.advance(together)
+	return tickets
+}
+
+// joinOrStart returns a ticket for m. If that is for a new flight, it returns the
+// flight too, and the caller must advance it. The parent is nil unless the caller is a loader.
+func (r *Runner[K, V]) joinOrStart(values context.Context, m *Miss[K, V], parent *Caller) (t Ticket[V], started *Flight[K, V]) {
+	nesting := parent.nestingOf(r.cfg.Cache, m.ID)
+	if nesting == loadsOnlyThisKey {
+		return readyTicket(Result[V]{Outcome: AskedForOwnKey, Err: errOwnKey}), nil
+	}
+	if parent.ServesAudit() {
+		m.Priority = min(m.Priority, Spare)
+	} else if parent != nil && m.Priority > Spare {
+		m.Priority = nested
+	}
+	if parent.SkipsTiers() {
+		started = r.newFlight(values, m, private, r.cfg.Local.Now(), parent)
+		return started.ticket(), started
+	}
+	// A loader that reads its own cache must not wait for a batch, in this process
+	// or in another: that batch may be waiting for the loader's own.
+	avoidsBatches := nesting != notInOwnCache && r.cfg.LoadMany != nil
+
+	var joined *Flight[K, V]
+	var fresh *local.Entry[V]
+	r.cfg.Local.JoinOrStart(m.ID, func(current *Flight[K, V], now local.Moment) *Flight[K, V] {
+		if current != nil && m.OnlyStrictFlight && !current.miss.Strict {
+			current = nil // A new flight takes its place, so that further strict reads share one load.
+		}
+		if current != nil && nesting != mayWaitForItself && (current.fromLoader || !avoidsBatches) {
+			joined = current
+			return nil
+		}
+		if !m.SkipL1 { // A flight may have completed since the read asked L1.
+			if fresh = r.cfg.Local.Servable(m.ID, now.At); fresh != nil {
+				return nil
+			}
+		}
+		if current != nil || nesting == mayWaitForItself {
+			started = r.newFlight(values, m, private, now, parent)
+			return nil
+		}
+		started = r.newFlight(values, m, shared, now, parent)
+		if avoidsBatches {
+			started.lease.stopWaiting()
+		}
+		return started
+	})
+
+	switch {
+	case joined != nil:
+		t = joined.ticket()
+		joined.trace.addCaller(m.span)
+		r.raisePriority(joined, m.Priority, parent)
+		return t, nil
+	case fresh != nil:
+		return readyTicket(Result[V]{Outcome: FoundInL1, Entry: fresh}), nil
+	default:
+		return started.ticket(), started
+	}
+}
+
+// Refresh rebuilds in the background the values that reads were served stale.
+func (r *Runner[K, V]) Refresh(ctx context.Context, misses []Miss[K, V]) {
+	values := r.LoaderValues(ctx)
+	r.noteSpan(ctx, misses)
+	var flights []*Flight[K, V]
+	for i := range misses {
+		m := &misses[i]
+		r.cfg.Local.JoinOrStart(m.ID, func(current *Flight[K, V], now local.Moment) *Flight[K, V] {
+			if current != nil || r.refreshes.Load() >= maxRefreshes {
+				return nil
+			}
+			if fresh := r.cfg.Local.Servable(m.ID, now.At); fresh != nil {
+				return nil
+			}
+			r.refreshes.Add(1)
+			f := r.newFlight(values, m, refresh, now, nil)
+			flights = append(flights, f)
+			return f
+		})
+	}
+	// Another process may have rebuilt them already, and it is cheaper to ask Redis
+	// than to wait for a permit. So the first poll comes at once.
+	r.startPolling(flights, 0)
+}
+
+func (r *Runner[K, V]) newFlight(values context.Context, m *Miss[K, V], kind kind, now local.Moment, parent *Caller) *Flight[K, V] {
+	f := &Flight[K, V]{
+		miss: *m, kind: kind, began: now, values: values, trace: r.newTrace(m.span),
+		unbatched:  m.Load != nil || r.cfg.LoadMany == nil || r.cfg.Health.mustLoadAlone(m.ID),
+		fromLoader: parent != nil && !m.OneOfMany,
+		redis:      seam.KeyState{Key: m.Text, Variant: m.ID.Variant, Seen: m.Seen, Holder: m.Holder},
+		lease:      leaseWait{plan: waitForHolder},
+		priority:   m.Priority, parent: parent,
+		completed: make(chan struct{}),
+	}
+	if r.cfg.Leases == nil || m.SkipRedis || kind == private {
+		f.lease.plan = withoutLease
+	}
+	if m.Priority <= Spare {
+		f.noSpareCapacity = make(chan struct{})
+	}
+	// A flight that saw a live lease waits for the holder's result, and needs no permit for that.
+	if kind == refresh || (f.lease.wanted() && m.Holder != "") {
+		f.moveTo(awaitingLease)
+	} else {
+		f.moveTo(queued)
+	}
+	return f
+}
+
+// LoaderValues returns the context whose values a loader may see. It runs the
+// user's code, which may panic, so it comes before any flight is in the table.
+func (r *Runner[K, V]) LoaderValues(caller context.Context) context.Context {
+	if r.cfg.LoadContext != nil {
+		if values := r.cfg.LoadContext(caller); values != nil {
+			return context.WithoutCancel(values)
+		}
+	}
+	return context.Background()
+}

@@ -1,0 +1,221 @@
+package load
+
+import (
+	"cmp"
+	"container/list"
+	"slices"
+	"sync"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
+)
+
+// Priority is a flight's standing at the limiter.
+type Priority uint8
+
+// The priorities, from lowest to highest.
+const (
+	Warm   Priority = iota // It takes spare capacity, and can wait long for that.
+	Spare                  // It takes spare capacity, since its callers have something else to serve.
+	Paced                  // It is a later wave of a large GetMany, and can wait long.
+	Demand                 // Its callers have nothing else to serve.
+	nested                 // One of its callers is a loader, which can lend it a slot.
+)
+
+// batchGroup is what the flights of one call have in common.
+type batchGroup struct {
+	partition string
+	// strict keeps apart the flights whose loader must be given no stale value or substitute
+	// by other caches. The callers of the others may be glad of one.
+	strict bool
+}
+
+func (f *Flight[K, V]) group() batchGroup { return batchGroup{f.miss.Partition, f.miss.Strict} }
+
+func (g batchGroup) compare(other batchGroup) int {
+	switch {
+	case g.strict == other.strict:
+		return cmp.Compare(g.partition, other.partition)
+	case g.strict:
+		return 1
+	default:
+		return -1
+	}
+}
+
+// request is the wait of some flights for one permit.
+type request[K comparable, V any] struct {
+	// flights may include some that have since moved to another request. Only those
+	// that point back to this one belong to it.
+	flights  []*Flight[K, V]
+	group    batchGroup // That of all its flights.
+	priority Priority
+	parent   *Caller
+	// wellUntil lies ahead only for half of a failed batch. See call.
+	wellUntil mono.Time
+
+	// These are set if the flights may go along in another request's call.
+	lane      *list.List // Nil again once the request has left the queue.
+	element   *list.Element
+	withdrawn chan struct{} // It is closed when another request takes the flights.
+}
+
+func (req *request[K, V]) batchable() bool { return req.withdrawn != nil }
+
+// queue holds the requests that can share a call of LoadMany. Each waits at the
+// limiter on its own, and the first to get a permit takes the others along. So
+// batches form only while there is a wait, and need no timer.
+type queue[K comparable, V any] struct {
+	mu sync.Mutex
+	// A call has the keys of one group, so each has its own lanes. A group is
+	// here only while a request of its own is.
+	groups map[batchGroup]*lanes
+}
+
+type lanes struct{ demand, spare list.List }
+
+// enqueue asks the limiter for flights, in as few calls of the loader as they allow.
+func (r *Runner[K, V]) enqueue(flights []*Flight[K, V]) {
+	var together []*Flight[K, V]
+	for i, f := range flights {
+		if f.unbatched {
+			r.startRequest(r.queue.add(flights[i : i+1]))
+		} else {
+			together = append(together, f)
+		}
+	}
+	slices.SortStableFunc(together, func(a, b *Flight[K, V]) int { return a.group().compare(b.group()) })
+	for len(together) > 0 {
+		size := 1
+		for size < min(len(together), r.cfg.MaxBatch) && together[size].group() == together[0].group() {
+			size++
+		}
+		r.startRequest(r.queue.add(together[:size:size]))
+		together = together[size:]
+	}
+}
+
+// raisePriority gives f the priority of a caller who has joined it, if that is higher.
+func (r *Runner[K, V]) raisePriority(f *Flight[K, V], to Priority, parent *Caller) {
+	if req := r.queue.raise(f, to, parent); req != nil {
+		r.startRequest(req)
+	}
+}
+
+func (r *Runner[K, V]) startRequest(req *request[K, V]) {
+	if !r.cfg.Tasks.Go(func() { r.runLoad(req) }) {
+		r.abandon(r.queue.remove(req))
+	}
+}
+
+// add returns a new request for flights.
+func (q *queue[K, V]) add(flights []*Flight[K, V]) *request[K, V] {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.addLocked(flights)
+}
+
+// addHalf returns a request for half of a failed batch. It stays apart from other
+// requests, since it may have the key that is at fault.
+func (q *queue[K, V]) addHalf(flights []*Flight[K, V], wellUntil mono.Time) *request[K, V] {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	req := newRequest(flights)
+	req.wellUntil = wellUntil
+	return req
+}
+
+// newRequest returns a request that is in no lane. The caller holds the queue's lock.
+func newRequest[K comparable, V any](flights []*Flight[K, V]) *request[K, V] {
+	req := &request[K, V]{flights: flights, group: flights[0].group(), wellUntil: mono.LongAgo}
+	for _, f := range flights {
+		f.request = req
+		req.priority = max(req.priority, f.priority)
+		if f.parent != nil {
+			req.parent = f.parent
+		}
+	}
+	return req
+}
+
+func (q *queue[K, V]) addLocked(flights []*Flight[K, V]) *request[K, V] {
+	req := newRequest(flights)
+	// A loader's own reads stay out of batches, which might then wait for that loader.
+	// Warm makes whole batches by itself.
+	if flights[0].unbatched || req.parent != nil || req.priority == Warm {
+		return req
+	}
+	own := q.groups[req.group]
+	if own == nil {
+		own = new(lanes)
+		q.groups[req.group] = own
+	}
+	req.lane = &own.demand
+	if req.priority == Spare {
+		req.lane = &own.spare
+	}
+	req.element, req.withdrawn = req.lane.PushBack(req), make(chan struct{})
+	return req
+}
+
+// raise raises f's priority. If f is waiting in a request of a lower priority, it
+// moves to a new one, which is returned.
+func (q *queue[K, V]) raise(f *Flight[K, V], to Priority, parent *Caller) *request[K, V] {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if to <= f.priority {
+		return nil
+	}
+	f.priority = to
+	if to == nested {
+		f.parent = parent
+	}
+	if f.request == nil || to <= f.request.priority {
+		return nil
+	}
+	return q.addLocked([]*Flight[K, V]{f})
+}
+
+// remove takes req out of the queue, and returns the flights that still belong to it.
+func (q *queue[K, V]) remove(req *request[K, V]) []*Flight[K, V] { return q.takeBatch(req, 0) }
+
+// takeBatch is remove, and also takes the flights of its group's other requests for
+// as long as the total stays within size.
+func (q *queue[K, V]) takeBatch(req *request[K, V], size int) []*Flight[K, V] {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	flights := req.leave(nil)
+	own := q.groups[req.group]
+	if !req.batchable() || own == nil {
+		return flights
+	}
+	for _, lane := range []*list.List{&own.demand, &own.spare} {
+		for lane.Len() > 0 {
+			other, _ := lane.Front().Value.(*request[K, V])
+			if len(flights)+len(other.flights) > size {
+				break
+			}
+			flights = other.leave(flights)
+			close(other.withdrawn)
+		}
+	}
+	if own.demand.Len()+own.spare.Len() == 0 {
+		delete(q.groups, req.group)
+	}
+	return flights
+}
+
+// leave takes req out of its lane, and appends its flights to taken. The caller
+// holds the queue's lock.
+func (req *request[K, V]) leave(taken []*Flight[K, V]) []*Flight[K, V] {
+	for _, f := range req.flights {
+		if f.request == req {
+			f.request = nil
+			taken = append(taken, f)
+		}
+	}
+	if req.lane != nil {
+		req.lane.Remove(req.element)
+		req.lane = nil
+	}
+	return taken
+}

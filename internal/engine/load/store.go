@@ -1,0 +1,56 @@
+package load
+
+import (
+	"context"
+
+	"github.com/tiercache/tiercache/internal/base/seam"
+)
+
+// store puts rows in Redis, over the leases of their flights, and then completes
+// the flights. Redis comes first because its reply says whether a row may be kept.
+func (r *Runner[K, V]) store(c *call[K, V], rows []row[V]) {
+	// What was built from a stale value is stale too, and no tier keeps it.
+	flights, stale := c.flights, c.inputs.sawStale.Load()
+	for i, f := range flights {
+		f.moveTo(storing)
+		r.prepareForRedis(f, &rows[i], stale)
+		switch row := &rows[i]; {
+		case row.err != nil:
+		case row.entry.Absent:
+			r.counters.KeysNotFound.Add(1)
+		default:
+			r.cfg.RowFound(f.miss.Text)
+		}
+	}
+	if leases := redisStates(flights, holdsLease); len(leases) > 0 {
+		r.cfg.Leases.Store(context.Background(), leases)
+	}
+	for i, f := range flights {
+		row := &rows[i]
+		if row.err != nil {
+			r.failLoad(flights[i:i+1], row.err)
+			continue
+		}
+		row.entry.TrustedUntil = c.inputs.limitTrust(row.entry.TrustedUntil)
+		keep := row.entry
+		// A revoked lease means an invalidation, whose message may still be on its way.
+		if stale || f.redis.Status == seam.Revoked {
+			keep = nil
+		}
+		redisFailed := f.kind != private && f.redis.Status == seam.Unavailable
+		r.complete(f, Result[V]{Outcome: Loaded, Entry: row.entry, Stale: stale, RedisFailed: redisFailed}, keep)
+	}
+}
+
+// prepareForRedis sets what is to replace f's lease. If Redis is not to keep the row,
+// that is an entry that has already run out, which only removes the old one.
+func (r *Runner[K, V]) prepareForRedis(f *Flight[K, V], row *row[V], stale bool) {
+	f.redis.Entry = seam.Entry{KeepUntil: f.began.At}
+	switch {
+	case !holdsLease(f) || stale || row.err != nil:
+	case row.entry.Absent && !r.absences.take(row.forRedis.KeepUntil):
+		f.redis.OverQuota = r.absences.limit > 0
+	default:
+		f.redis.Entry = row.forRedis
+	}
+}

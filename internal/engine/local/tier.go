@@ -1,0 +1,149 @@
+// Package local is what one cache knows inside one process: the copies in L1,
+// what has been invalidated, and which keys are being loaded.
+//
+// The three stay together because one lock orders them. An invalidation deletes
+// a key's copy and detaches its flight under the lock of the key's stripe, and
+// every write to L1 checks for that under the same lock. So a value that was
+// read before a write either reaches L1 first and is deleted, or never reaches it.
+//
+// The package may touch l1. It knows nothing of Redis or of loaders.
+package local
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/value/heapsize"
+	"github.com/tiercache/tiercache/l1"
+)
+
+const (
+	stripeCount = 128
+	// dropGroups is a multiple of stripeCount, so all the keys of a group are in one stripe.
+	dropGroups = 4 * stripeCount
+)
+
+// Tier holds values of type V and flights of type F. It is safe for concurrent use.
+type Tier[V, F any] struct {
+	l1            *l1.Store[Entry[V]]
+	invalidations invalidationLog
+	stripes       [stripeCount]stripe[F]
+	// drops counts the invalidations of each group of keys. A count is raised under
+	// the lock of its keys' stripe, and may be read without it.
+	drops [dropGroups]atomic.Uint64
+}
+
+// stripe is the lock for a share of the keys, with the state that it guards.
+type stripe[F any] struct {
+	mu      sync.Mutex
+	flights map[keys.Identity]registration[F]
+}
+
+// NewTier returns a Tier that keeps its copies in store.
+func NewTier[V, F any](store *l1.Store[Entry[V]]) *Tier[V, F] { return &Tier[V, F]{l1: store} }
+
+func (t *Tier[V, F]) stripe(id keys.ID) *stripe[F] { return &t.stripes[id.Hash%stripeCount] }
+
+// Now returns the present moment.
+func (t *Tier[V, F]) Now() Moment { return Moment{mono.Now(), t.invalidations.tick.Load()} }
+
+// Servable returns id's copy if it is fresh and can be served without asking Redis, and otherwise nil.
+//
+// Reading the clock waits for earlier reads of memory. With that done first, the processor
+// can fetch a copy's key and its value at the same time.
+func (t *Tier[V, F]) Servable(id keys.Identity, now mono.Time) *Entry[V] {
+	e := t.l1.Get(id.ID)
+	if e == nil || e.Variant != id.Variant || now >= e.FreshUntil || !t.Trusts(e, now) ||
+		(e.Tags != nil && t.invalidations.hasTagSince(e.Tick, e.Tags)) {
+		return nil
+	}
+	return e
+}
+
+// Copy returns id's copy, however old, unless there is none or it has been invalidated.
+func (t *Tier[V, F]) Copy(id keys.Identity) *Entry[V] {
+	if e := t.l1.Get(id.ID); e != nil && e.Variant == id.Variant && !t.Invalidated(e) {
+		return e
+	}
+	return nil
+}
+
+// Trusts reports whether this process would have heard of an invalidation of e.
+func (t *Tier[V, F]) Trusts(e *Entry[V], now mono.Time) bool {
+	return now < e.TrustedUntil && e.Tick >= t.invalidations.trustedFrom.Load()
+}
+
+// Invalidated reports whether a Clear, or one of its tags, has invalidated e.
+func (t *Tier[V, F]) Invalidated(e *Entry[V]) bool {
+	return e.Tick < t.invalidations.lastClear.Load() || (e.Tags != nil && t.invalidations.hasTagSince(e.Tick, e.Tags))
+}
+
+// Drops counts the invalidations of the keys in id's group. Fill needs the
+// count from before Redis was asked.
+func (t *Tier[V, F]) Drops(id keys.ID) uint64 { return t.drops[id.Hash%dropGroups].Load() }
+
+// Fill puts e in L1, unless a key of its group was dropped since Drops returned drops.
+func (t *Tier[V, F]) Fill(id keys.Identity, e *Entry[V], drops uint64) {
+	if !t.l1.Enabled() {
+		return
+	}
+	s := t.stripe(id.ID)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t.Drops(id.ID) != drops {
+		return
+	}
+	// A flight may have completed while Redis's older answer was on its way.
+	if have := t.Servable(id, mono.Now()); have == nil || have.LoadedAt <= e.LoadedAt {
+		t.keep(id.ID, e)
+	}
+}
+
+// Replace puts e in L1 whatever is there, and detaches the key's flight.
+func (t *Tier[V, F]) Replace(id keys.ID, e *Entry[V]) {
+	s := t.stripe(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.detachAll(id)
+	t.keep(id, e)
+}
+
+// keep puts e in L1. The caller holds the stripe's lock.
+func (t *Tier[V, F]) keep(id keys.ID, e *Entry[V]) {
+	if !t.l1.Enabled() {
+		return
+	}
+	if !e.Cacheable() { // It still makes the copy that is there out of date.
+		t.l1.Delete(id)
+		return
+	}
+	size := heapsize.Of(&e.Value)
+	if e.Tags != nil {
+		t.invalidations.watch(e.Tags)
+		size += e.Tags.size()
+	}
+	t.l1.Set(id, e, size, e.Absent)
+}
+
+// Drop invalidates a key. Its flight goes on for those who are waiting, but later
+// callers start another.
+func (t *Tier[V, F]) Drop(id keys.ID) {
+	s := t.stripe(id)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	t.drops[id.Hash%dropGroups].Add(1)
+	s.detachAll(id)
+	t.l1.Delete(id)
+}
+
+// DropTags invalidates every copy that has one of the tags.
+func (t *Tier[V, F]) DropTags(tags []uint64) { t.invalidations.addTags(tags) }
+
+// DropAll invalidates every copy.
+func (t *Tier[V, F]) DropAll() { t.invalidations.addClear() }
+
+// Distrust says that invalidations may have been missed. The copies stay, as a
+// fallback, but none is served as fresh until Redis has been asked again.
+func (t *Tier[V, F]) Distrust() { t.invalidations.addGap() }

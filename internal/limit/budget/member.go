@@ -1,0 +1,236 @@
+package budget
+
+import (
+	"time"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
+)
+
+const (
+	// reportEveryWhileRebalancing replaces ReportEvery while parts are changing hands.
+	reportEveryWhileRebalancing = ReportEvery / 3
+	// PauseTime is how long a member may go without a call of Advance. After that it
+	// must assume that it was paused, and that its part has gone to others. It is less than
+	// SettleTime, and more than the longest wait for a reply.
+	PauseTime = 1300 * time.Millisecond
+)
+
+// Member is one process's side of the rule. Its owner calls Plan, applies the Share,
+// and sends the Report. It then calls Receive or Fail, and applies the Share again.
+type Member struct {
+	starting Fraction
+	accounts [resourceCount]account
+
+	lastAwake mono.Time
+	// waking says that the process was paused, and has not tried Redis since.
+	waking    bool
+	pausedFor time.Duration
+	bornAt    mono.Time
+	// cutOff says that the last report failed.
+	cutOff bool
+	// joined says that the member has had enough of its own to do without the reserve.
+	joined      bool
+	fromReserve Fraction
+	loadTimeout time.Duration
+
+	sent     Report
+	sentAt   mono.Time
+	awaited  bool   // The reply to sent may still be used.
+	answered uint64 // The Seq of the last report that got a reply.
+	last     Reply  // It has no Members until Redis has answered.
+	loansEnd mono.Time
+	// offersEnd is what reports give as OfferEnds. lastSettledReply is when the reply that it comes from arrived.
+	offersEnd        int64
+	lastSettledReply mono.Time
+}
+
+// account is a member's state for one resource.
+type account struct {
+	// part is what the member may use for ever, and current what it may use now.
+	part, current Fraction
+	// These are what Plan would like those to be.
+	partGoal, currentGoal Fraction
+	wanted                Fraction
+	recentUse             Fraction
+}
+
+// Share is what a member may use.
+type Share struct {
+	Of [resourceCount]Fraction
+	// Starting says that this is the starting share, which the ledger does not count.
+	Starting bool
+	// Joining says that the member has no part yet, and can expect one.
+	Joining bool
+	// Expected is the part that the member will soon have, if it needs it.
+	Expected Fraction
+	// Until is when the share lapses, unless Advance is called by then.
+	Until   mono.Time
+	Members int
+	Frozen  bool
+}
+
+// NewMember returns a member that uses the starting share until it has a part.
+func NewMember(now mono.Time, starting Fraction) *Member {
+	return &Member{starting: starting, bornAt: now, lastAwake: now, loansEnd: mono.LongAgo, lastSettledReply: now}
+}
+
+// SetStarting changes the starting share.
+func (m *Member) SetStarting(starting Fraction) { m.starting = starting }
+
+// Advance takes in the passing of time. Plan, Receive and Fail call it too.
+func (m *Member) Advance(now mono.Time) {
+	if now.Sub(m.lastAwake) > PauseTime {
+		m.waking, m.pausedFor, m.awaited = true, now.Sub(m.lastAwake), false
+	}
+	m.lastAwake = now
+	if now >= m.loansEnd {
+		m.fromReserve = 0
+	}
+	for r := range resourceCount {
+		a := &m.accounts[r]
+		loanEnded := a.current > a.part && now >= m.loansEnd
+		loansReturned := a.current < a.part && now.Sub(m.lastSettledReply) >= m.timeToReturn(r)
+		if loanEnded || loansReturned {
+			a.current = a.part
+		}
+	}
+}
+
+// timeToReturn is how long after its last reply a lender can be sure that nobody uses
+// what it lent. A slot is in use until its load has ended.
+func (m *Member) timeToReturn(r Resource) time.Duration {
+	const loansOver = OfferTime + SweepTime + LoanTime
+	if r == Slots {
+		return time.Duration(mono.Time(loansOver).Add(m.loadTimeout))
+	}
+	return loansOver
+}
+
+// Share returns what the member may use, as of the last call that had the time.
+func (m *Member) Share() Share {
+	s := Share{Until: m.lastAwake.Add(PauseTime), Members: m.last.Members, Frozen: m.cutOff}
+	if !m.cutOff {
+		s.Expected, s.Joining = m.equalPart(), m.accounts[Rate].part == 0
+	}
+	if m.waking {
+		return s
+	}
+	if m.accounts[Rate].part == 0 && (m.cutOff || !m.last.Settled) {
+		starting := min(m.starting, m.equalPart())
+		s.Of, s.Starting = [resourceCount]Fraction{starting, starting}, true
+		return s
+	}
+	s.Of = [resourceCount]Fraction{max(m.accounts[Rate].current, m.fromReserve), m.accounts[Slots].current}
+	for _, a := range m.accounts {
+		if a.current > a.part || m.fromReserve > 0 {
+			s.Until = min(s.Until, m.loansEnd)
+		}
+	}
+	return s
+}
+
+func (m *Member) equalPart() Fraction { return (Whole - reserve) / Fraction(max(m.last.Members, 1)) }
+
+// Report returns the report to send, once the share from Plan is in force. slotsInUse
+// must be measured after that. It is more than the share while earlier loads still run.
+func (m *Member) Report(now mono.Time, slotsInUse Fraction) Report {
+	report := Report{Seq: m.sent.Seq + 1, Ledger: m.last.Ledger, Answered: m.answered, OfferEnds: m.offersEnd, Joining: !m.joined}
+	if m.last.Members == 0 && now.Sub(m.bornAt) > SettleTime {
+		report.Ledger = -1 // It started during an outage, so older members may be reconnecting too.
+	}
+	for r, a := range m.accounts {
+		current := a.currentGoal
+		if Resource(r) == Slots {
+			// The claim never rises for this, so a process with tiny figures takes nothing from others.
+			current = max(current, min(slotsInUse, m.sent.Claims[r].current()))
+		}
+		report.Claims[r] = Claim{Part: a.partGoal, Lent: max(a.partGoal-current, 0), Borrowed: max(current-a.partGoal, 0), Wanted: a.wanted}
+	}
+	m.sent, m.sentAt, m.awaited = report, now, true
+	return report
+}
+
+// Receive takes the reply to the report with the given Seq.
+func (m *Member) Receive(now mono.Time, seq uint64, reply Reply) {
+	m.Advance(now)
+	if !m.awaited || seq != m.sent.Seq {
+		return // A later report may have withdrawn the claim.
+	}
+	// A ledger that is settling takes the member's word. Any other has given its part away.
+	if !reply.WasListed && (reply.Settled || m.mayHaveBeenDropped()) {
+		m.losePart()
+	}
+	m.last, m.answered = reply, seq
+	m.awaited, m.waking, m.cutOff = false, false, false
+	if !reply.Settled {
+		return
+	}
+	m.offersEnd, m.lastSettledReply = reply.Time+OfferTime.Microseconds(), now
+	m.loansEnd = m.sentAt.Add(LoanTime)
+	for r := range resourceCount {
+		m.accounts[r].confirm(m.sent.Claims[r], reply.Totals[r], capacityOf(r))
+	}
+	m.drawOnReserve(reply.Joining)
+	m.Advance(now)
+}
+
+// Fail says that the last report got no reply in time.
+func (m *Member) Fail(now mono.Time) {
+	m.Advance(now)
+	if m.mayHaveBeenDropped() {
+		m.losePart()
+	}
+	m.awaited, m.waking, m.cutOff = false, false, true
+}
+
+// mayHaveBeenDropped reports whether the process was paused for long, while the others
+// could use Redis.
+func (m *Member) mayHaveBeenDropped() bool {
+	return m.waking && !m.cutOff && m.pausedFor > MemberTime-2*ReportEvery
+}
+
+func (m *Member) losePart() {
+	for r := range m.accounts {
+		m.accounts[r].part, m.accounts[r].current = 0, 0
+	}
+	m.joined, m.fromReserve = false, 0
+}
+
+// capacityOf returns what the claims on a resource may add up to. Slots need no reserve,
+// since a newcomer may always run one load. What the equal parts leave of the slots is
+// room for rounding to whole ones.
+func capacityOf(r Resource) Fraction {
+	if r == Rate {
+		return Whole - reserve
+	}
+	return Whole
+}
+
+// confirm raises the account towards its goals, as far as the totals leave room.
+func (a *account) confirm(own, total Claim, capacity Fraction) {
+	a.part = max(a.part, own.Part-max(total.Part-capacity, 0))
+	room := own.current() - max(total.current()-capacity, 0)
+	a.current = max(min(a.current, a.part), min(a.currentGoal, room))
+}
+
+// drawOnReserve gives the k-th newcomer 1/(k(k+1)) of the reserve. However many there
+// are, those add up to less than all of it.
+func (m *Member) drawOnReserve(newcomers int) {
+	m.joined = m.joined || m.accounts[Rate].current >= m.equalPart()/lenderKeepsOneIn
+	m.fromReserve = 0
+	if !m.joined && m.sent.Joining {
+		k := Fraction(max(newcomers, 1))
+		m.fromReserve = min(reserve/(k*(k+1)), m.equalPart())
+	}
+}
+
+// NextReport returns how long to wait before the next report.
+func (m *Member) NextReport() time.Duration {
+	if m.cutOff || !m.last.Settled {
+		return ReportEvery
+	}
+	if change := m.equalPart() - m.accounts[Rate].part; max(change, -change) > m.equalPart()/8 {
+		return reportEveryWhileRebalancing
+	}
+	return ReportEvery
+}

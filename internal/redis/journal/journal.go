@@ -1,0 +1,309 @@
+package journal
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/task"
+	"github.com/tiercache/tiercache/internal/redis/format"
+)
+
+const (
+	// largeMap is the size above which an emptied map is thrown away, since a Go
+	// map never gives its memory back.
+	largeMap = 4096
+	// maxExtra is the most invalidations that Extend lets a journal hold past its limit.
+	maxExtra = 1_000_000
+)
+
+// Journal holds one cache's items from before they are sent until Redis has
+// acknowledged them in their [Order]. While it holds an item, the entries which
+// that item would remove must not be read from Redis.
+type Journal struct {
+	order *Order
+	// counts has the number of items of each kind. It is written under mu, and
+	// read without it, so that a read costs no lock while the journal is empty.
+	counts   [kindCount]atomic.Int64
+	progress task.Broadcast // Notified after each acknowledgement.
+
+	mu        sync.Mutex
+	items     map[Item]itemState
+	peak      int    // The most items that the current map has held.
+	seq       uint64 // The sequence number of the last write.
+	overflows uint64
+	// overdueSeq is the sequence number of the last write that needs more than
+	// its first attempt.
+	overdueSeq uint64
+	extra      int // What Extend has added to the limit.
+}
+
+// New returns an empty journal, whose writes keep their order with those of the
+// other journals that share order.
+func New(order *Order) *Journal { return &Journal{order: order} }
+
+// itemState describes the undelivered writes of one item. The journal keeps an
+// item once however often it is written, because one delivery serves them all.
+type itemState struct {
+	latest *Write
+	oldest position // No undelivered write of the item is older than this.
+	// awaited is a write of the item whose round is still to come. An item that is
+	// written all the time may never leave the journal, but Flush must not wait
+	// for ever: oldest moves past this write when that round has come.
+	awaited *Write
+	// nextRound is the first round that has to send the item. Redis has
+	// acknowledged latest in the one before.
+	nextRound uint64
+	effect    *Effect // Set while latest is applied but not announced.
+}
+
+// position is a write's sequence number and time.
+type position struct {
+	seq uint64
+	at  mono.Time
+}
+
+// Add puts items in the journal, as one write. The caller must call
+// EndFirstAttempt on the result, or readers of these items would wait for ever.
+func (j *Journal) Add(items []Item) *Write {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.items == nil {
+		j.items = map[Item]itemState{}
+	}
+	w := j.newWriteLocked()
+	for _, item := range items {
+		state, known := j.items[item]
+		if !known {
+			state.oldest = position{w.seq, w.at}
+			j.counts[item.Kind].Add(1)
+		}
+		state.latest, state.nextRound, state.effect = w, 0, nil
+		w.invalidates = w.invalidates || item.Kind != Add
+		j.items[item] = state
+	}
+	j.peak = max(j.peak, len(j.items))
+	return w
+}
+
+func (j *Journal) newWriteLocked() *Write {
+	j.seq++
+	w := &Write{journal: j, seq: j.seq, at: mono.Now(), attempted: make(chan struct{})}
+	w.began, w.due = j.order.place(j)
+	if w.began < w.due {
+		j.overdueSeq = w.seq
+	}
+	return w
+}
+
+func (j *Journal) markOverdue(w *Write) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.overdueSeq = max(j.overdueSeq, w.seq)
+}
+
+// Remove takes out an item that Redis has acknowledged, and reports whether it
+// did. An item that was written again after p.Write stays: between the two
+// writes, another process may have stored a value that the second must remove.
+// So does an item that a later round has to send again.
+func (j *Journal) Remove(p Pending) bool {
+	defer j.progress.Notify()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	early := j.isEarly(p, p.Write)
+	if early {
+		p.Write.repeats.Store(true)
+		j.overdueSeq = max(j.overdueSeq, p.Write.seq)
+	}
+	state, known := j.items[p.Item]
+	switch {
+	case !known:
+		return false
+	case early:
+		j.noteEarlyLocked(p, state)
+		return false
+	case state.latest != p.Write:
+		state.deliveredUpTo(p.Write)
+		j.items[p.Item] = state
+		return false
+	}
+	delete(j.items, p.Item)
+	j.counts[p.Kind].Add(-1)
+	if len(j.items) == 0 {
+		j.extra = 0
+		if j.peak > largeMap {
+			j.items, j.peak = nil, 0
+		}
+	}
+	return true
+}
+
+// isEarly reports whether p was sent too early to be the last delivery of w. An
+// Add never is: no value that is rebuilt can take a key out of the filter.
+func (j *Journal) isEarly(p Pending, w *Write) bool {
+	return p.Kind != Add && p.round < max(w.due, j.order.everyWriteUntil.Load())
+}
+
+// noteEarlyLocked takes in the acknowledgement of an item that is to be sent again.
+func (j *Journal) noteEarlyLocked(p Pending, state itemState) {
+	if state.latest == p.Write {
+		state.nextRound, state.effect = max(state.nextRound, p.round+1), nil
+	}
+	if w := state.awaited; w != nil && w.seq <= p.Write.seq && !j.isEarly(p, w) {
+		state.deliveredUpTo(w)
+		state.awaited = nil
+	}
+	if state.awaited == nil {
+		state.awaited = p.Write
+	}
+	j.items[p.Item] = state
+}
+
+// deliveredUpTo notes that the item's writes up to w are delivered. The journal
+// does not know which came next, so it assumes the earliest possible.
+func (s *itemState) deliveredUpTo(w *Write) {
+	if s.oldest.seq <= w.seq {
+		s.oldest = position{w.seq + 1, w.at}
+	}
+}
+
+// Extend lets the journal hold n more invalidations than its limit, until it is
+// empty or Collapse finds Redis down. It is for one large write that a short
+// stall has interrupted, which says nothing about how long Redis will be away.
+func (j *Journal) Extend(n int) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.extra = min(j.extra+n, maxExtra)
+}
+
+// Collapse replaces the items with one Clear if they amount to more than limit
+// invalidations, and reports whether it did. That bounds the journal's memory
+// without losing an invalidation.
+func (j *Journal) Collapse(limit int, redisIsDown bool) bool {
+	if j.invalidations() <= limit {
+		return false
+	}
+	w, unsent := j.replaceWithClear(limit, redisIsDown)
+	if w == nil {
+		return false
+	}
+	w.EndFirstAttempt(!unsent)
+	return true
+}
+
+// replaceWithClear returns the write of the Clear, or nil if the items may stay.
+// unsent says whether the current round has yet to deliver any of them.
+func (j *Journal) replaceWithClear(limit int, redisIsDown bool) (w *Write, unsent bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if redisIsDown {
+		j.extra = 0
+	}
+	if j.invalidations()-j.extra <= limit {
+		return nil, false
+	}
+	w = j.newWriteLocked()
+	w.invalidates = true
+	w.repeats.Store(true)
+	j.overdueSeq = w.seq
+	// The Clear takes the place of the oldest write, so Flush goes on waiting.
+	// If the items only wait for another round, then so does the Clear.
+	clearState := itemState{latest: w, nextRound: w.began + 1}
+	clearState.oldest, _ = j.oldestLocked()
+	for _, state := range j.items {
+		clearState.nextRound = min(clearState.nextRound, state.nextRound)
+	}
+	j.items = map[Item]itemState{ClearItem: clearState}
+	// Readers look at the counts without the lock. The Clear is counted first,
+	// so that they never see an empty journal.
+	j.counts[Clear].Store(1)
+	for _, kind := range []Kind{Drop, Add, Tag} {
+		j.counts[kind].Store(0)
+	}
+	j.overflows++
+	j.extra = 0
+	return w, clearState.nextRound <= w.began
+}
+
+// invalidations counts keys and tags. A key's Drop and Add count as one.
+func (j *Journal) invalidations() int {
+	return int(max(j.counts[Drop].Load(), j.counts[Add].Load()) + j.counts[Tag].Load())
+}
+
+// Latest returns the last write of item, or nil if the journal does not hold it.
+func (j *Journal) Latest(item Item) *Write {
+	if j.counts[item.Kind].Load() == 0 {
+		return nil
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.items[item].latest
+}
+
+// Holds reports whether item is undelivered.
+func (j *Journal) Holds(item Item) bool { return j.Latest(item) != nil }
+
+// Overdue returns the items that a round has yet to send. It leaves out
+// those for which their writer's first attempt may be enough.
+func (j *Journal) Overdue(round uint64) []Pending {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	var list []Pending
+	afterReplay := round < j.order.everyWriteUntil.Load()
+	for item, state := range j.items {
+		if state.nextRound <= round && (afterReplay || state.oldest.seq <= j.overdueSeq) {
+			list = append(list, j.pendingLocked(item, state, round))
+		}
+	}
+	return list
+}
+
+func (j *Journal) pendingLocked(item Item, state itemState, round uint64) Pending {
+	p := Pending{Item: item, Write: state.latest, round: round}
+	if e := state.effect; e != nil {
+		// An effect that came too early for the Order does not stand in for this round's.
+		if applied := (Pending{Item: item, Write: p.Write, Effect: e, round: e.round}); e.round == round || !j.isEarly(applied, p.Write) {
+			return applied
+		}
+	}
+	return p
+}
+
+// SetEffect notes what sending p has done short of delivering it, and returns
+// what is left to send. A nil effect has the item applied again.
+func (j *Journal) SetEffect(p Pending, effect *Effect) Pending {
+	if effect != nil {
+		effect.round = p.round
+	}
+	p.Effect = effect
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if state := j.items[p.Item]; state.latest == p.Write {
+		state.effect = effect
+		j.items[p.Item] = state
+	}
+	return p
+}
+
+// Additions returns the hashes of the keys that the shared filter still lacks.
+func (j *Journal) Additions() []uint64 {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	var hashes []uint64
+	for item := range j.items {
+		if item.Kind == Add {
+			hashes = append(hashes, format.Hash(item.Text))
+		}
+	}
+	return hashes
+}
+
+// oldestLocked returns the position of the oldest undelivered write, if there is one.
+func (j *Journal) oldestLocked() (oldest position, found bool) {
+	for _, state := range j.items {
+		if !found || state.oldest.seq < oldest.seq {
+			oldest, found = state.oldest, true
+		}
+	}
+	return oldest, found
+}
