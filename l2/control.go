@@ -194,7 +194,7 @@ func (ns *namespace) mergeControlReply(replies []string) (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	ns.mirror.merge(generations, ns.caches.notify)
+	ns.mirror.merge(generations, ns.caches.apply)
 	ns.mirror.confirm(generations.Latest)
 	return generations.Latest, nil
 }

@@ -37,12 +37,12 @@ func (e events) Message(payload string) {
 		// This store's own caches were told when the write began. Telling them
 		// again would drop the value that a Set has just put in L1.
 		if m.Origin != e.origin {
-			ns.caches.notify(func(l seam.Listener) { l.DropKeys(m.Keys) })
+			ns.caches.apply(seam.Change{Keys: m.Keys})
 		}
 	case format.TopicAdded:
 		ns.caches.notify(func(l seam.Listener) { l.AddToFilter(m.Added) })
 	case format.TopicGeneration:
-		ns.mirror.merge(m.Generations, ns.caches.notify)
+		ns.mirror.merge(m.Generations, ns.caches.apply)
 		// Without tags, it tells of a Clear, a restart or a failover, each of
 		// which removes the shared filter.
 		if len(m.Generations.Tags) == 0 {

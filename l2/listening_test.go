@@ -20,9 +20,7 @@ type signalled struct {
 	controlReads task.Broadcast
 }
 
-func (*signalled) DropKeys([]string)    {}
-func (*signalled) DropTags([]uint64)    {}
-func (*signalled) DropAll()             {}
+func (*signalled) Apply(seam.Change)    {}
 func (*signalled) Distrust()            {}
 func (*signalled) AddToFilter([]uint64) {}
 func (c *signalled) ControlRead()       { c.controlReads.Notify() }
@@ -73,7 +71,7 @@ func TestControlReadFollowsPromptlyWhenListeningResumes(t *testing.T) {
 			announced := c.controlReads.Next() // The Clear's message causes a read.
 			var clearing sync.WaitGroup
 			c.t.Cleanup(clearing.Wait)
-			clearing.Go(func() { _, _ = c.Clear(c.t.Context()) })
+			clearing.Go(func() { _, _ = c.Write(c.t.Context(), seam.Change{All: true}) })
 			c.await(held)
 			c.await(announced)
 			return release

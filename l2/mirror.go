@@ -92,10 +92,10 @@ func (m *mirror) missed(generation int64) {
 	raise(&m.completeFrom, generation)
 }
 
-// merge takes in g, and then uses notify to tell the caches what was new. The
+// merge takes in g, and then uses apply to tell the caches what was new. The
 // lock covers both steps. So a caller that finds nothing new knows that the
 // caches have already been told.
-func (m *mirror) merge(g format.Generations, notify func(func(seam.Listener))) {
+func (m *mirror) merge(g format.Generations, apply func(seam.Change)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	raise(&m.latest, g.Latest)
@@ -109,11 +109,11 @@ func (m *mirror) merge(g format.Generations, notify func(func(seam.Listener))) {
 	}
 	raise(&m.completeFrom, m.tags.ForgottenUpTo())
 	if len(newTags) > 0 {
-		notify(func(l seam.Listener) { l.DropTags(newTags) })
+		apply(seam.Change{Tags: newTags})
 	}
 	if g.Cleared > m.cleared {
 		m.cleared = g.Cleared
-		notify(seam.Listener.DropAll)
+		apply(seam.Change{All: true})
 	}
 }
 

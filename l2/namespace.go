@@ -62,3 +62,10 @@ func (a *attachedCaches) notify(f func(seam.Listener)) {
 		f(c.Listener)
 	}
 }
+
+// apply has each cache drop what a change invalidates.
+func (a *attachedCaches) apply(change seam.Change) {
+	for _, c := range a.all() {
+		c.Listener.Apply(change)
+	}
+}

@@ -24,9 +24,7 @@ import (
 // onDrop is a listener that calls itself when it is told to drop copies.
 type onDrop func()
 
-func (f onDrop) DropKeys([]string)  { f() }
-func (f onDrop) DropTags([]uint64)  { f() }
-func (f onDrop) DropAll()           { f() }
+func (f onDrop) Apply(seam.Change)  { f() }
 func (onDrop) Distrust()            {}
 func (onDrop) AddToFilter([]uint64) {}
 func (onDrop) ControlRead()         {}
@@ -66,10 +64,14 @@ func TestWriteIsInTheJournalAndNotYetSentWhenCopiesAreDropped(t *testing.T) {
 	t.Parallel()
 	errorOf := func(_ bool, err error) error { return err }
 	for name, write := range map[string]func(context.Context, *remote) error{
-		"Invalidate":     func(ctx context.Context, r *remote) error { return errorOf(r.Invalidate(ctx, []string{"k"})) },
-		"InvalidateTags": func(ctx context.Context, r *remote) error { return errorOf(r.InvalidateTags(ctx, []uint64{7})) },
-		"Clear":          func(ctx context.Context, r *remote) error { return errorOf(r.Clear(ctx)) },
-		"Set":            setEntry,
+		"Invalidate": func(ctx context.Context, r *remote) error {
+			return errorOf(r.Write(ctx, seam.Change{Keys: []string{"k"}}))
+		},
+		"InvalidateTags": func(ctx context.Context, r *remote) error {
+			return errorOf(r.Write(ctx, seam.Change{Tags: []uint64{7}}))
+		},
+		"Clear": func(ctx context.Context, r *remote) error { return errorOf(r.Write(ctx, seam.Change{All: true})) },
+		"Set":   setEntry,
 	} {
 		t.Run(name, func(t *testing.T) {
 			srv := redistest.Start(t)

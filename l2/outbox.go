@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/base/repeat"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/redis/format"
 	"github.com/tiercache/tiercache/internal/redis/journal"
@@ -40,23 +39,17 @@ func (l *outboxLink) ReleaseAll() {
 	clear(l.holds)
 }
 
-func (l *outboxLink) Send(ctx context.Context, cache string, change repeat.Change) (delivered bool, err error) {
+func (l *outboxLink) Send(ctx context.Context, cache string, change seam.Change) (delivered bool, err error) {
 	ns, err := l.namespaces.getOrCreate(cache)
-	switch {
-	case err != nil:
+	if err != nil {
 		return false, err
-	case change.All:
-		return ns.clear(ctx)
-	case len(change.Tags) > 0:
-		return ns.invalidateTags(ctx, change.Tags)
-	default:
-		return ns.invalidate(ctx, change.Keys)
 	}
+	return ns.write(ctx, change)
 }
 
 // Follow holds a write back before it drops the copies, for the same reason
 // that writeCall.write puts it in the journal first.
-func (l *outboxLink) Follow(cache string, change repeat.Change, position int64) {
+func (l *outboxLink) Follow(cache string, change seam.Change, position int64) {
 	ns, err := l.namespaces.getOrCreate(cache)
 	if err != nil {
 		return // The store can have no cache of that name.
@@ -65,18 +58,10 @@ func (l *outboxLink) Follow(cache string, change repeat.Change, position int64) 
 		l.holds[ns] = new(outboxHolds)
 		ns.holds.add(l.holds[ns])
 	}
-	var items []journal.Item
-	if change.All {
-		items = append(items, journal.ClearItem)
-	}
-	for _, tag := range change.Tags {
-		items = append(items, tagItem(tag))
-	}
-	for _, key := range change.Keys {
-		items = append(items, dropItem(key))
-	}
+	// The hold on a key stands for its addition to the filter too.
+	items := slices.DeleteFunc(itemsOf(change), func(item journal.Item) bool { return item.Kind == journal.Add })
 	l.holds[ns].Add(items, position, l.cfg.MaxJournal)
-	ns.caches.notify(func(listener seam.Listener) { seam.Apply(listener, change) })
+	ns.caches.apply(change)
 }
 
 func (l *outboxLink) Release(position int64) {

@@ -23,15 +23,9 @@ func (r *remote) Repeats() *repeat.Group { return &r.ns.repeats }
 
 func (r *remote) Filter() seam.SharedFilter { return sharedFilter{r.ns} }
 
-func (r *remote) Invalidate(ctx context.Context, keys []string) (bool, error) {
-	return r.ns.invalidate(ctx, keys)
+func (r *remote) Write(ctx context.Context, change seam.Change) (bool, error) {
+	return r.ns.write(ctx, change)
 }
-
-func (r *remote) InvalidateTags(ctx context.Context, tags []uint64) (bool, error) {
-	return r.ns.invalidateTags(ctx, tags)
-}
-
-func (r *remote) Clear(ctx context.Context) (bool, error) { return r.ns.clear(ctx) }
 
 // AwaitFirstContact does not wait for a Redis that is known to be out of use.
 // The caller's next step is then skipped at once.

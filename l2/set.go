@@ -16,12 +16,10 @@ const seize = "!"
 func (r *remote) Set(ctx context.Context, state *seam.KeyState) error {
 	ns := r.ns
 	w := ns.newWriteCall(ctx, 1)
-	keys := []string{state.Key}
-	dropCopies := func(l seam.Listener) { l.DropKeys(keys) }
-	add, drop := addItem(state.Key), dropItem(state.Key)
-	items := []journal.Item{add, drop}
+	change := seam.Change{Keys: []string{state.Key}}
+	items := itemsOf(change)
 	write := ns.journal.Add(items)
-	ns.caches.notify(dropCopies)
+	ns.caches.apply(change)
 
 	state.Status = seam.Unavailable
 	delivered := false
@@ -31,9 +29,9 @@ func (r *remote) Set(ctx context.Context, state *seam.KeyState) error {
 	}
 	// If another write of the key has overlapped this one, nobody here can tell
 	// which reached Redis last. Dropping the copy makes the next read ask.
-	latest := ns.journal.Latest(drop)
+	latest := ns.journal.Latest(dropItem(state.Key))
 	if state.Status == seam.Revoked || (latest != nil && latest != write) {
-		ns.caches.notify(dropCopies)
+		ns.caches.apply(change)
 	}
 	w.endFirstAttempt(write, delivered)
 	_, err := w.result()

@@ -122,10 +122,6 @@ func (s *Store) SetBypass(on bool) { s.backend.transport.SetBypass(on) }
 // result of Flush or Close before it exits. An invalid key is named in the
 // error, and the others are still invalidated.
 func (s *Store) Invalidate(ctx context.Context, cache string, texts ...string) error {
-	ns, err := s.namespaces.getOrCreate(cache)
-	if err != nil {
-		return err
-	}
 	var invalid keys.Errors
 	valid := make([]string, 0, len(texts))
 	for _, text := range texts {
@@ -133,31 +129,25 @@ func (s *Store) Invalidate(ctx context.Context, cache string, texts ...string) e
 			valid = append(valid, strings.Clone(text)) // The journal keeps it, and the caller may use its memory again.
 		}
 	}
-	_, err = ns.invalidate(ctx, valid)
-	return errors.Join(invalid.Err(), err)
+	return errors.Join(invalid.Err(), s.write(ctx, cache, seam.Change{Keys: valid}))
 }
 
 // InvalidateTags is Invalidate for the values that carry one of the tags.
 func (s *Store) InvalidateTags(ctx context.Context, cache string, tags ...string) error {
-	ns, err := s.namespaces.getOrCreate(cache)
-	if err != nil {
-		return err
-	}
-	hashes := make([]uint64, len(tags))
-	for i, tag := range tags {
-		hashes[i] = format.Hash(tag)
-	}
-	_, err = ns.invalidateTags(ctx, hashes)
-	return err
+	return s.write(ctx, cache, seam.Change{Tags: format.Hashes(tags)})
 }
 
 // Clear is Invalidate for every key of the named cache. It also has the cache's filter built again.
 func (s *Store) Clear(ctx context.Context, cache string) error {
+	return s.write(ctx, cache, seam.Change{All: true})
+}
+
+func (s *Store) write(ctx context.Context, cache string, change seam.Change) error {
 	ns, err := s.namespaces.getOrCreate(cache)
 	if err != nil {
 		return err
 	}
-	_, err = ns.clear(ctx)
+	_, err = ns.write(ctx, change)
 	return err
 }
 

@@ -2,7 +2,6 @@ package l2
 
 import (
 	"context"
-	"slices"
 
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/redis/format"
@@ -14,36 +13,29 @@ import (
 // two ops, so a chunk fills one round trip.
 const writeChunk = transport.MaxTripOps / 2
 
-func (ns *namespace) invalidate(ctx context.Context, keys []string) (delivered bool, err error) {
-	w := ns.newWriteCall(ctx, len(keys))
-	for chunk := range slices.Chunk(keys, writeChunk) {
-		items := make([]journal.Item, 0, 2*len(chunk))
-		for _, key := range chunk {
-			// The key may be a new row, which the filter must not hide.
-			items = append(items, addItem(key), dropItem(key))
-		}
-		ns.seizes.noteInvalidation(chunk)
-		w.write(items, func(l seam.Listener) { l.DropKeys(chunk) })
+// write makes a change, whoever asked for it: a cache, a job or an outbox.
+func (ns *namespace) write(ctx context.Context, change seam.Change) (delivered bool, err error) {
+	w := ns.newWriteCall(ctx, change.Len())
+	for part := range change.Parts(writeChunk) {
+		ns.seizes.noteInvalidation(part.Keys)
+		w.write(part)
 	}
 	return w.result()
 }
 
-func (ns *namespace) invalidateTags(ctx context.Context, tags []uint64) (delivered bool, err error) {
-	w := ns.newWriteCall(ctx, len(tags))
-	for chunk := range slices.Chunk(tags, writeChunk) {
-		items := make([]journal.Item, len(chunk))
-		for i, tag := range chunk {
-			items[i] = tagItem(tag)
-		}
-		w.write(items, func(l seam.Listener) { l.DropTags(chunk) })
+// itemsOf returns what Redis has to be told of a change.
+func itemsOf(change seam.Change) []journal.Item {
+	if change.All {
+		return []journal.Item{journal.ClearItem}
 	}
-	return w.result()
-}
-
-func (ns *namespace) clear(ctx context.Context) (delivered bool, err error) {
-	w := ns.newWriteCall(ctx, 1)
-	w.write([]journal.Item{journal.ClearItem}, seam.Listener.DropAll)
-	return w.result()
+	items := make([]journal.Item, 0, 2*len(change.Keys)+len(change.Tags))
+	for _, key := range change.Keys {
+		items = append(items, addItem(key), dropItem(key)) // The key may be a new row, which the filter must not hide.
+	}
+	for _, tag := range change.Tags {
+		items = append(items, tagItem(tag))
+	}
+	return items
 }
 
 func addItem(key string) journal.Item { return journal.Item{Kind: journal.Add, Text: key} }
@@ -76,9 +68,10 @@ func (ns *namespace) newWriteCall(ctx context.Context, size int) writeCall {
 // this process drop their copies, then Redis is told, and only then do the items
 // leave the journal. So a reader here that finds no copy either finds the write
 // in the journal, or finds it applied in Redis.
-func (w *writeCall) write(items []journal.Item, dropCopies func(seam.Listener)) {
+func (w *writeCall) write(change seam.Change) {
+	items := itemsOf(change)
 	write := w.ns.journal.Add(items)
-	w.ns.caches.notify(dropCopies)
+	w.ns.caches.apply(change)
 	delivered := w.maySend() && w.ns.deliver(w.ctx, write.Pending(items))
 	w.endFirstAttempt(write, delivered)
 }

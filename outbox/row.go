@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/tiercache/tiercache/internal/base/repeat"
+	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/keys"
 	"github.com/tiercache/tiercache/internal/redis/format"
 )
@@ -29,20 +30,20 @@ func scanRow(rows *sql.Rows) (row, error) {
 }
 
 // change returns what the row asks for, if anything. The problem says what is wrong with it.
-func (r row) change() (change *repeat.Change, problem string) {
+func (r row) change() (change *seam.Change, problem string) {
 	switch {
 	case !format.ValidName(r.cache):
 		return nil, fmt.Sprintf("its cache is %s, want %s", keys.Quote(r.cache), format.NameRule)
 	case r.kind == kindClear:
-		return &repeat.Change{All: true}, ""
+		return &seam.Change{All: true}, ""
 	case r.kind == kindKey && len(r.item) > maxItemLen:
 		return nil, fmt.Sprintf("key %s of cache %q is longer than %d bytes, so it cannot have been cached", keys.Quote(r.item), r.cache, maxItemLen)
 	case r.kind == kindKey:
-		return &repeat.Change{Keys: []string{r.item}}, ""
+		return &seam.Change{Keys: []string{r.item}}, ""
 	case r.kind == kindTag && len(r.item) > maxItemLen:
-		return &repeat.Change{All: true}, fmt.Sprintf("tag %s is longer than %d bytes, so cache %q was cleared instead", keys.Quote(r.item), maxItemLen, r.cache)
+		return &seam.Change{All: true}, fmt.Sprintf("tag %s is longer than %d bytes, so cache %q was cleared instead", keys.Quote(r.item), maxItemLen, r.cache)
 	case r.kind == kindTag:
-		return &repeat.Change{Tags: []uint64{format.Hash(r.item)}}, ""
+		return &seam.Change{Tags: []uint64{format.Hash(r.item)}}, ""
 	default:
 		return nil, fmt.Sprintf("its kind is %s, want %q, %q or %q", keys.Quote(r.kind), kindKey, kindTag, kindClear)
 	}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/tiercache/tiercache/breaker"
 	"github.com/tiercache/tiercache/internal/base/mono"
-	"github.com/tiercache/tiercache/internal/base/repeat"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/engine/audit"
 	"github.com/tiercache/tiercache/internal/engine/load"
@@ -116,5 +115,5 @@ func (a audited[K, V]) Disruptions() (count uint64, healthy bool) {
 
 func (a audited[K, V]) Invalidate(ctx context.Context, text string) {
 	// An error says that the cache is closed, or that the journal will deliver the write.
-	_ = a.writer.invalidate(ctx, repeat.Change{Keys: []string{text}})
+	_ = a.writer.invalidate(ctx, seam.Change{Keys: []string{text}})
 }

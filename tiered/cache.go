@@ -124,7 +124,7 @@ func (c *Cache[K, V]) connect(cfg Config[K, V], keyFormat keys.Format[K]) error 
 	if cfg.ReplicaLag > 0 {
 		group := new(repeat.Group)
 		if c.remote != nil {
-			group = c.remote.Repeats()
+			group = c.remote.(interface{ Repeats() *repeat.Group }).Repeats()
 		}
 		c.writer.repeats = group.NewQueue(cfg.ReplicaLag, c.writer.applyAgain)
 		c.tasks.Go(func() { c.writer.repeats.Run(c.tasks.Context()) })

@@ -81,7 +81,7 @@ func (ec *entryCodec[K, V]) Encode(key K, variant uint64, value V, asked local.M
 		if len(tags) > format.MaxTags {
 			return stored, nil, fmt.Errorf("too many tags from Config.Tags: it returned %d, and the limit is %d", len(tags), format.MaxTags)
 		}
-		stored.Tags = hashTags(tags)
+		stored.Tags = format.Hashes(tags)
 	}
 	return stored, ec.newEntry(&stored, variant, value, asked), nil
 }
@@ -126,12 +126,4 @@ func (ec *entryCodec[K, V]) revalidatable(e *local.Entry[V], now mono.Time) bool
 // usableAsFallback reports whether e, which may be nil, may be served when the loader cannot answer.
 func (ec *entryCodec[K, V]) usableAsFallback(e *local.Entry[V], now mono.Time) bool {
 	return e != nil && !e.Absent && now < e.Deadline && ec.fallback.Holds(e.FreshUntil, now)
-}
-
-func hashTags(tags []string) []uint64 {
-	hashes := make([]uint64, len(tags))
-	for i, tag := range tags {
-		hashes[i] = format.Hash(tag)
-	}
-	return hashes
 }

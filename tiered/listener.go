@@ -5,6 +5,7 @@ import (
 	"reflect"
 
 	"github.com/tiercache/tiercache/bloom"
+	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/task"
 	"github.com/tiercache/tiercache/internal/base/warning"
 	"github.com/tiercache/tiercache/internal/keys"
@@ -24,7 +25,21 @@ type listener[K comparable, V any] struct {
 const unfitKeyWarning = "A key was invalidated whose text no %v can have, so the value that was meant stays cached. " +
 	"Compare the key's type with the columns of the outbox's Watch, or with the text that was given to Store.Invalidate."
 
-func (l *listener[K, V]) DropKeys(texts []string) {
+func (l *listener[K, V]) Apply(change seam.Change) {
+	if change.All {
+		if l.filter != nil { // A Clear often follows an import of rows that the filter lacks.
+			l.filter.Void()
+		}
+		l.local.DropAll()
+		return
+	}
+	l.dropKeys(change.Keys)
+	if len(change.Tags) > 0 {
+		l.local.DropTags(change.Tags)
+	}
+}
+
+func (l *listener[K, V]) dropKeys(texts []string) {
 	for _, text := range texts {
 		if l.filter != nil { // The write may have been an insert.
 			l.filter.Add(format.Hash(text))
@@ -36,15 +51,6 @@ func (l *listener[K, V]) DropKeys(texts []string) {
 			l.warnings.Add(fmt.Sprintf(unfitKeyWarning, reflect.TypeFor[K]()))
 		}
 	}
-}
-
-func (l *listener[K, V]) DropTags(tags []uint64) { l.local.DropTags(tags) }
-
-func (l *listener[K, V]) DropAll() {
-	if l.filter != nil { // A Clear often follows an import of rows that the filter lacks.
-		l.filter.Void()
-	}
-	l.local.DropAll()
 }
 
 func (l *listener[K, V]) Distrust() { l.local.Distrust() }

@@ -4,7 +4,8 @@ import (
 	"context"
 	"errors"
 
-	"github.com/tiercache/tiercache/internal/base/repeat"
+	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // Invalidate drops keys from every tier of every process. Call it after each
@@ -18,7 +19,7 @@ import (
 // error is a reason to repeat the transaction.
 func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
 	texts, invalid := c.writer.textsOf(keys)
-	err := c.writer.invalidate(ctx, repeat.Change{Keys: texts})
+	err := c.writer.invalidate(ctx, seam.Change{Keys: texts})
 	if invalid != nil {
 		return errors.Join(invalid, err)
 	}
@@ -29,13 +30,13 @@ func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
 // the tags. It takes constant time, however many values those are. Redis
 // remembers up to l2.Config.MaxTags tags; tagged values from before those are misses.
 func (c *Cache[K, V]) InvalidateTags(ctx context.Context, tags ...string) error {
-	return c.writer.invalidate(ctx, repeat.Change{Tags: hashTags(tags)})
+	return c.writer.invalidate(ctx, seam.Change{Tags: format.Hashes(tags)})
 }
 
 // Clear is Invalidate for every key, in constant time. It also has the filter
 // built again. Redis drops the old entries as they expire.
 func (c *Cache[K, V]) Clear(ctx context.Context) error {
-	return c.writer.invalidate(ctx, repeat.Change{All: true})
+	return c.writer.invalidate(ctx, seam.Change{All: true})
 }
 
 // Set replaces key's value in every process. The last Set to reach Redis wins,

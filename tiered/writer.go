@@ -31,9 +31,7 @@ type writer[K comparable, V any] struct {
 
 // redisWrites is the part of seam.Remote that the writer uses.
 type redisWrites interface {
-	Invalidate(ctx context.Context, keys []string) (delivered bool, err error)
-	InvalidateTags(ctx context.Context, tags []uint64) (delivered bool, err error)
-	Clear(ctx context.Context) (delivered bool, err error)
+	Write(ctx context.Context, change seam.Change) (delivered bool, err error)
 	Set(ctx context.Context, key *seam.KeyState) error
 }
 
@@ -54,7 +52,7 @@ func (w *writer[K, V]) textsOf(list []K) ([]string, error) {
 func (w *writer[K, V]) ownText(key K, id keys.ID) string { return w.keys.Text(w.keys.Own(key, id)) }
 
 // invalidate applies ch now, and again after ReplicaLag.
-func (w *writer[K, V]) invalidate(ctx context.Context, ch repeat.Change) error {
+func (w *writer[K, V]) invalidate(ctx context.Context, ch seam.Change) error {
 	if w.closed.Load() {
 		return ErrClosed
 	}
@@ -67,19 +65,12 @@ func (w *writer[K, V]) invalidate(ctx context.Context, ch repeat.Change) error {
 }
 
 // apply invalidates in this process, and through Redis if there is one.
-func (w *writer[K, V]) apply(ctx context.Context, ch repeat.Change) (delivered bool, err error) {
+func (w *writer[K, V]) apply(ctx context.Context, ch seam.Change) (delivered bool, err error) {
 	if w.redis == nil {
-		seam.Apply(w.here, ch)
+		w.here.Apply(ch)
 		return true, nil
 	}
-	switch {
-	case ch.All:
-		delivered, err = w.redis.Clear(ctx)
-	case len(ch.Tags) > 0:
-		delivered, err = w.redis.InvalidateTags(ctx, ch.Tags)
-	default:
-		delivered, err = w.redis.Invalidate(ctx, ch.Keys)
-	}
+	delivered, err = w.redis.Write(ctx, ch)
 	if err != nil { // A store fails a write only when it is closed.
 		return false, fmt.Errorf("%w: %w", ErrClosed, err)
 	}
@@ -97,7 +88,7 @@ func (w *writer[K, V]) set(ctx context.Context, key K, value V) error {
 		return err
 	}
 	text := w.ownText(key, id.ID)
-	ch := repeat.Change{Keys: []string{text}}
+	ch := seam.Change{Keys: []string{text}}
 	forRedis, e, err := w.codec.Encode(key, id.Variant, value, w.local.Now())
 	if err != nil { // The row has changed all the same, so the old value must go.
 		err = load.Wrap(fmt.Sprintf("tiered: cache %q: setting %s", w.name, keys.Quote(text)), err)
@@ -107,7 +98,7 @@ func (w *writer[K, V]) set(ctx context.Context, key K, value V) error {
 		return err
 	}
 	if w.redis == nil {
-		seam.Apply(w.here, ch)
+		w.here.Apply(ch)
 		w.local.Replace(id.ID, e)
 	} else {
 		// The store drops the key once for this write. If it is dropped more often,
@@ -123,7 +114,7 @@ func (w *writer[K, V]) set(ctx context.Context, key K, value V) error {
 }
 
 // applyAgain is for the repeat of a write.
-func (w *writer[K, V]) applyAgain(ch repeat.Change) error {
+func (w *writer[K, V]) applyAgain(ch seam.Change) error {
 	_, err := w.apply(context.Background(), ch)
 	return err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/task"
 )
 
@@ -20,7 +21,7 @@ type Group struct {
 }
 
 // NewQueue adds a queue that calls write for each change, lag after it was added.
-func (g *Group) NewQueue(lag time.Duration, write func(Change) error) *Queue {
+func (g *Group) NewQueue(lag time.Duration, write func(seam.Change) error) *Queue {
 	q := &Queue{group: g, lag: lag, write: write, wake: task.NewSignal()}
 	g.mu.Lock()
 	defer g.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/repeat"
+	"github.com/tiercache/tiercache/internal/base/seam"
 )
 
 // Three caches form a chain, and many writers each invalidate a key in all of them, the
@@ -20,7 +21,7 @@ func TestRepeatsKeepTheOrderBetweenCaches(t *testing.T) {
 			var group repeat.Group
 			queues, reached := make([]*repeat.Queue, 3), map[string]int{}
 			for _, depth := range rng.Perm(len(queues)) {
-				queues[depth] = group.NewQueue(time.Second, func(ch repeat.Change) error {
+				queues[depth] = group.NewQueue(time.Second, func(ch seam.Change) error {
 					for _, key := range ch.Keys {
 						if reached[key] == depth {
 							reached[key]++
@@ -32,7 +33,7 @@ func TestRepeatsKeepTheOrderBetweenCaches(t *testing.T) {
 			next := make([]int, 10) // For each writer, the cache that it has got to.
 			for slices.Min(next) < len(queues) {
 				if writer := rng.IntN(len(next)); next[writer] < len(queues) {
-					queues[next[writer]].Add(repeat.Change{Keys: []string{fmt.Sprint(writer)}})
+					queues[next[writer]].Add(seam.Change{Keys: []string{fmt.Sprint(writer)}})
 					next[writer]++
 					time.Sleep(time.Millisecond)
 				}

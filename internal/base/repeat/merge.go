@@ -1,5 +1,7 @@
 package repeat
 
+import "github.com/tiercache/tiercache/internal/base/seam"
+
 // maxChain is the length of the longest chain of caches, each built from the one before,
 // whose writes are kept in order. The journal has the same limit.
 const maxChain = 5
@@ -7,7 +9,7 @@ const maxChain = 5
 // Write is a change to the cache that C identifies.
 type Write[C comparable] struct {
 	Cache C
-	Change
+	seam.Change
 }
 
 // Merge turns many writes, in the order in which they were made, into few. One cache may
@@ -25,8 +27,7 @@ func Merge[C comparable](writes []Write[C]) []Write[C] {
 		} else if writes[i-1].Cache != w.Cache {
 			interleaved = true
 		}
-		sum := &sums[at]
-		sum.Keys, sum.Tags, sum.All = append(sum.Keys, w.Keys...), append(sum.Tags, w.Tags...), sum.All || w.All
+		sums[at].Add(w.Change)
 	}
 	// Merging has lost the order of caches that took turns. Nobody knows which of them form
 	// a chain, so they all go again: each pass puts one more cache of any chain right.
@@ -36,26 +37,10 @@ func Merge[C comparable](writes []Write[C]) []Write[C] {
 	}
 	var merged []Write[C]
 	for range passes {
-		for _, sum := range sums {
-			merged = sum.appendEachKind(merged)
-		}
+		merged = append(merged, sums...)
 	}
 	if len(writes) < len(merged) {
 		return writes
 	}
 	return merged
-}
-
-// appendEachKind appends w as writes that have only keys, only tags, or everything.
-func (w Write[C]) appendEachKind(list []Write[C]) []Write[C] {
-	if w.All {
-		return append(list, Write[C]{w.Cache, Change{All: true}})
-	}
-	if len(w.Keys) > 0 {
-		list = append(list, Write[C]{w.Cache, Change{Keys: w.Keys}})
-	}
-	if len(w.Tags) > 0 {
-		list = append(list, Write[C]{w.Cache, Change{Tags: w.Tags}})
-	}
-	return list
 }

@@ -10,26 +10,18 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/task"
 )
 
 // maxWaiting is the most keys and tags that wait in one queue. More become one Clear.
 const maxWaiting = 100_000
 
-// Change is what one write invalidates: some keys, or some tags, or everything.
-type Change struct {
-	Keys []string
-	Tags []uint64
-	All  bool
-}
-
-func (ch Change) size() int { return max(len(ch.Keys)+len(ch.Tags), 1) }
-
 // Queue is the writes of one cache that have yet to be repeated.
 type Queue struct {
 	group *Group
 	lag   time.Duration
-	write func(Change) error
+	write func(seam.Change) error
 	wake  task.Signal // It is raised when the queue stops being empty.
 
 	mu      sync.Mutex
@@ -38,30 +30,30 @@ type Queue struct {
 }
 
 type waiting struct {
-	Change
+	seam.Change
 	queue *Queue
 	due   mono.Time
 }
 
 // Add queues ch. It does nothing if q is nil.
-func (q *Queue) Add(ch Change) {
-	if q == nil {
+func (q *Queue) Add(ch seam.Change) {
+	if q == nil || ch.Len() == 0 {
 		return
 	}
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	due := mono.Now().Add(q.lag)
-	if q.size+ch.size() > maxWaiting {
+	if q.size+ch.Len() > maxWaiting {
 		// The writes that do not fit share one Clear at the end of the queue, which
 		// each of them puts off. A Clear at the front is not put off, or it would never come.
 		if last := len(q.waiting) - 1; last > 0 && q.waiting[last].All {
 			q.waiting[last].due = due
 			return
 		}
-		ch = Change{All: true}
+		ch = seam.Change{All: true}
 	}
 	q.waiting = append(q.waiting, waiting{ch, q, due})
-	q.size += ch.size()
+	q.size += ch.Len()
 	if len(q.waiting) == 1 {
 		q.wake.Raise()
 	}
@@ -99,7 +91,7 @@ func (q *Queue) takeDue(now mono.Time) (due []waiting) {
 	defer q.mu.Unlock()
 	for len(q.waiting) > 0 && q.waiting[0].due <= now {
 		due = append(due, q.waiting[0])
-		q.size -= q.waiting[0].size()
+		q.size -= q.waiting[0].Len()
 		q.waiting[0] = waiting{}
 		q.waiting = q.waiting[1:]
 	}

@@ -3,8 +3,6 @@ package seam
 import (
 	"context"
 	"time"
-
-	"github.com/tiercache/tiercache/internal/base/repeat"
 )
 
 // OpenOutboxLink connects a running outbox to a store, whose statistics then include
@@ -16,10 +14,10 @@ type OpenOutboxLink func(stats func() OutboxStats) OutboxLink
 // A position is a number that rises with the outbox's rows, in the order of their commits.
 type OutboxLink interface {
 	// Send makes a write, as a cache does. If Redis does not acknowledge it, the journal keeps it.
-	Send(ctx context.Context, cache string, change repeat.Change) (delivered bool, err error)
+	Send(ctx context.Context, cache string, change Change) (delivered bool, err error)
 	// Follow applies a write in this process alone. What it covers is then not read
 	// from Redis, until Release is called with the position or a later one.
-	Follow(cache string, change repeat.Change, position int64)
+	Follow(cache string, change Change, position int64)
 	// Release says that Redis has every row up to the position. It takes effect at a
 	// later call, so call it regularly.
 	Release(position int64)

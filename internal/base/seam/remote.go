@@ -7,7 +7,6 @@ import (
 
 	"github.com/tiercache/tiercache/breaker"
 	"github.com/tiercache/tiercache/internal/base/mono"
-	"github.com/tiercache/tiercache/internal/base/repeat"
 	"github.com/tiercache/tiercache/internal/base/stat"
 	"github.com/tiercache/tiercache/internal/redis/format"
 )
@@ -33,9 +32,7 @@ type Cache struct {
 // Listener hears of invalidations, whether made in this process or another.
 // Its methods return quickly and do not call the store.
 type Listener interface {
-	DropKeys(keys []string)
-	DropTags(tags []uint64)
-	DropAll()
+	Apply(Change)
 	// Distrust says that invalidations may have been missed.
 	Distrust()
 	// AddToFilter says that keys with these hashes were added to the shared filter.
@@ -43,18 +40,6 @@ type Listener interface {
 	// ControlRead says that the store has read the cache's control key again. It
 	// follows promptly whenever Remote.Listening may have become true.
 	ControlRead()
-}
-
-// Apply tells l of a change.
-func Apply(l Listener, change repeat.Change) {
-	switch {
-	case change.All:
-		l.DropAll()
-	case len(change.Tags) > 0:
-		l.DropTags(change.Tags)
-	default:
-		l.DropKeys(change.Keys)
-	}
 }
 
 // Remote is one cache's view of Redis. Its calls fill in the states that they are given, and wait
@@ -86,15 +71,12 @@ type Remote interface {
 	StoredNothing(ctx context.Context, leases []Lease) []bool
 	LeaseTTL() time.Duration
 
-	// The writes tell the listener first, and then report whether Redis has
-	// acknowledged them. If it has not, the journal keeps them.
-	Invalidate(ctx context.Context, keys []string) (delivered bool, err error)
-	InvalidateTags(ctx context.Context, tags []uint64) (delivered bool, err error)
-	Clear(ctx context.Context) (delivered bool, err error)
+	// Write tells the listener first, and then reports whether Redis has acknowledged
+	// the change. If it has not, the journal keeps it.
+	Write(ctx context.Context, change Change) (delivered bool, err error)
+	// Set is a Write of the key that also stores its Entry.
 	Set(ctx context.Context, key *KeyState) error
 
-	// Repeats returns the group that the store's caches share.
-	Repeats() *repeat.Group
 	Filter() SharedFilter
 	Stats() RemoteStats
 	// Detach ends the calls to the listener.

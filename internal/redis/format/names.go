@@ -79,3 +79,12 @@ func number(s string) uint64 {
 	}
 	return n
 }
+
+// Hashes returns the Hash of each text.
+func Hashes(texts []string) []uint64 {
+	hashes := make([]uint64, len(texts))
+	for i, text := range texts {
+		hashes[i] = Hash(text)
+	}
+	return hashes
+}
