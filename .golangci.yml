@@ -37,7 +37,7 @@ linters:
     - usetesting
     - wastedassign
   settings:
-    # Imports point one way: tiered, then load and local, then l2, then journal and
+    # Imports point one way: tiered, then the engine, then load and local, then l2, then journal and
     # transport. A lower unit reports upward through a callback or an interface.
     depguard:
       rules:
@@ -45,8 +45,10 @@ linters:
         tiered:
           files:
             - "${base-path}/tiered/**"
+            - "${base-path}/internal/engine/*.go"
             - "!$test"
           deny:
+            - pkg: github.com/tiercache/tiercache/tiered
             - pkg: github.com/tiercache/tiercache/internal/redis/transport
             - pkg: github.com/tiercache/tiercache/internal/redis/journal
             - pkg: github.com/redis/go-redis
@@ -61,9 +63,10 @@ linters:
             - pkg: github.com/tiercache/tiercache/internal/redis/transport
             - pkg: github.com/tiercache/tiercache/internal/redis/journal
             - pkg: github.com/redis/go-redis
-        # The in-process state starts no load and does not reach Redis.
+        # The in-process state and its entries start no load and do not reach Redis.
         local:
           files:
+            - "${base-path}/internal/engine/entries/**"
             - "${base-path}/internal/engine/local/**"
             - "!$test"
           deny:
@@ -115,6 +118,8 @@ linters:
             - "${base-path}/l1/**"
             - "${base-path}/limiter/**"
             - "${base-path}/internal/**"
+            - "!${base-path}/internal/engine/*.go"
+            - "!${base-path}/internal/engine/entries/**"
             - "!${base-path}/internal/engine/load/**"
             - "!${base-path}/internal/engine/local/**"
             - "!${base-path}/internal/redis/journal/**"

@@ -40,7 +40,10 @@ type Config[K comparable] struct {
 	VerifyRate float64
 }
 
-func (c Config[K]) resolve() (Config[K], error) {
+// settings is a Config whose Keys yields a pointer to each key, which is valid until the next.
+type settings Config[any]
+
+func (c settings) resolve() (settings, error) {
 	c.Capacity = cmp.Or(c.Capacity, 1_000_000)
 	c.FalsePositiveRate = cmp.Or(c.FalsePositiveRate, 0.01)
 	c.RebuildEvery = cmp.Or(c.RebuildEvery, 24*time.Hour)

@@ -29,7 +29,7 @@ type download struct {
 // follow brings the filter in line with the shared one that head describes, and
 // reports whether it is. The feed is already up, so each addition is in the bits
 // or the log, or arrives as a message, or is still in our own journal.
-func (u *upkeep[K]) follow(ctx context.Context, head format.FilterHead, epoch uint64) bool {
+func (u *upkeep) follow(ctx context.Context, head format.FilterHead, epoch uint64) bool {
 	now := mono.Now()
 	if now < u.reread.at {
 		return false
@@ -50,7 +50,7 @@ func (u *upkeep[K]) follow(ctx context.Context, head format.FilterHead, epoch ui
 }
 
 // followLog moves the current filter on to the end of the log, and into epoch.
-func (u *upkeep[K]) followLog(ctx context.Context, built *builtFilter, epoch uint64) error {
+func (u *upkeep) followLog(ctx context.Context, built *builtFilter, epoch uint64) error {
 	next := *built
 	err := u.catchUp(ctx, &next, epoch)
 	u.replace(built, &next)
@@ -60,7 +60,7 @@ func (u *upkeep[K]) followLog(ctx context.Context, built *builtFilter, epoch uin
 
 // catchUp adds the keys from the log to b, which then belongs to epoch. If the log
 // lacks some, b gives it up and stays in its own epoch.
-func (u *upkeep[K]) catchUp(ctx context.Context, b *builtFilter, epoch uint64) error {
+func (u *upkeep) catchUp(ctx context.Context, b *builtFilter, epoch uint64) error {
 	whole, err := u.owner.Shared.ReadLog(ctx, b.head, &b.log, b.add)
 	if whole {
 		b.epoch = epoch
@@ -71,7 +71,7 @@ func (u *upkeep[K]) catchUp(ctx context.Context, b *builtFilter, epoch uint64) e
 }
 
 // download fetches the shared filter, or the rest of it.
-func (u *upkeep[K]) download(ctx context.Context, head format.FilterHead, epoch uint64) error {
+func (u *upkeep) download(ctx context.Context, head format.FilterHead, epoch uint64) error {
 	shared, d := u.owner.Shared, u.partial
 	if d != nil && (d.head != head || d.voids != u.voids.Load()) {
 		d = nil
@@ -101,7 +101,7 @@ func (u *upkeep[K]) download(ctx context.Context, head format.FilterHead, epoch 
 	return nil
 }
 
-func (u *upkeep[K]) beginDownload(ctx context.Context, head format.FilterHead, epoch uint64) (*download, error) {
+func (u *upkeep) beginDownload(ctx context.Context, head format.FilterHead, epoch uint64) (*download, error) {
 	u.endDownload()
 	shared := u.owner.Shared
 	d := &download{builtFilter: builtFilter{head: head, epoch: epoch}, voids: u.voids.Load()}
@@ -124,7 +124,7 @@ func (u *upkeep[K]) beginDownload(ctx context.Context, head format.FilterHead, e
 	return d, nil
 }
 
-func (u *upkeep[K]) endDownload() {
+func (u *upkeep) endDownload() {
 	u.partial = nil
 	u.incoming.Store(nil)
 }

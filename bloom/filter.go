@@ -1,6 +1,8 @@
 package bloom
 
 import (
+	"context"
+	"iter"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -9,6 +11,7 @@ import (
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/task"
+	"github.com/tiercache/tiercache/internal/keys"
 	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
@@ -53,9 +56,9 @@ type Stats struct {
 }
 
 // Filter is how package tiered keeps a cache's filter. It is not for other callers.
-type Filter[K comparable] struct {
-	cfg   Config[K]
-	owner seam.FilterOwner[K]
+type Filter struct {
+	cfg   settings
+	owner seam.FilterOwner
 	wake  task.Signal
 
 	// nextVerify is the mono.Time at which the next rejected key is loaded
@@ -97,12 +100,20 @@ func (b *builtFilter) copies(head format.FilterHead) bool {
 }
 
 // NewFilter is how package tiered makes a Filter. It is not for other callers.
-func NewFilter[K comparable](cfg Config[K]) (*Filter[K], error) {
+func NewFilter[K comparable](cfg Config[K]) (*Filter, error) {
+	s := settings{Capacity: cfg.Capacity, FalsePositiveRate: cfg.FalsePositiveRate, RebuildEvery: cfg.RebuildEvery, VerifyRate: cfg.VerifyRate}
+	if cfg.Keys != nil {
+		s.Keys = func(ctx context.Context) iter.Seq2[any, error] { return keys.Pointers(cfg.Keys(ctx)) }
+	}
+	return newFilter(s)
+}
+
+func newFilter(cfg settings) (*Filter, error) {
 	cfg, err := cfg.resolve()
 	if err != nil {
 		return nil, err
 	}
-	f := &Filter[K]{cfg: cfg, wake: task.NewSignal()}
+	f := &Filter{cfg: cfg, wake: task.NewSignal()}
 	if cfg.VerifyRate > 0 {
 		f.verifyEvery = time.Duration(min(float64(time.Second)/cfg.VerifyRate, math.MaxInt64/2))
 		f.nextVerify.Store(math.MinInt64)
@@ -111,7 +122,7 @@ func NewFilter[K comparable](cfg Config[K]) (*Filter[K], error) {
 }
 
 // Check judges the key with the given hash, for a read that began at now.
-func (f *Filter[K]) Check(hash uint64, now mono.Time) seam.Verdict {
+func (f *Filter) Check(hash uint64, now mono.Time) seam.Verdict {
 	built := f.current.Load()
 	switch {
 	case built == nil || built.has(hash):
@@ -127,13 +138,13 @@ func (f *Filter[K]) Check(hash uint64, now mono.Time) seam.Verdict {
 
 // takeVerify reports whether this caller should load a rejected key anyway. Of
 // the callers that find a check due, only one is told so.
-func (f *Filter[K]) takeVerify(now mono.Time) bool {
+func (f *Filter) takeVerify(now mono.Time) bool {
 	due := f.nextVerify.Load()
 	return now >= mono.Time(due) && f.nextVerify.CompareAndSwap(due, int64(now.Add(f.verifyEvery)))
 }
 
 // Add adds a key in this process.
-func (f *Filter[K]) Add(hash uint64) {
+func (f *Filter) Add(hash uint64) {
 	// A bitmap becomes current before it leaves its earlier place. Looking there
 	// first therefore finds it in at least one of the two.
 	if b := f.scanning.Load(); b != nil {
@@ -149,7 +160,7 @@ func (f *Filter[K]) Add(hash uint64) {
 
 // Found notes that the key with this hash and text has a row. If the filter
 // denied that, the key is added everywhere.
-func (f *Filter[K]) Found(hash uint64, text string) {
+func (f *Filter) Found(hash uint64, text string) {
 	built := f.current.Load()
 	if built == nil || built.has(hash) {
 		return
@@ -165,7 +176,7 @@ func (f *Filter[K]) Found(hash uint64, text string) {
 
 // Void lets every key pass until the filter has been built again. It also
 // discards a scan or download that is in progress, which may lack new rows.
-func (f *Filter[K]) Void() {
+func (f *Filter) Void() {
 	f.installing.Lock()
 	defer f.installing.Unlock()
 	f.voids.Add(1)
@@ -174,7 +185,7 @@ func (f *Filter[K]) Void() {
 }
 
 // install makes built current, unless Void has been called since voids was read.
-func (f *Filter[K]) install(built *builtFilter, voids uint64) {
+func (f *Filter) install(built *builtFilter, voids uint64) {
 	f.installing.Lock()
 	installed := f.voids.Load() == voids
 	if installed {
@@ -187,7 +198,7 @@ func (f *Filter[K]) install(built *builtFilter, voids uint64) {
 }
 
 // replace puts next in the place of old, and reports whether that was still current.
-func (f *Filter[K]) replace(old, next *builtFilter) bool {
+func (f *Filter) replace(old, next *builtFilter) bool {
 	replaced := f.current.CompareAndSwap(old, next)
 	if replaced && f.owner.Changed != nil {
 		f.owner.Changed()
@@ -196,12 +207,12 @@ func (f *Filter[K]) replace(old, next *builtFilter) bool {
 }
 
 // Wake has the filter look at its shared copy again.
-func (f *Filter[K]) Wake() { f.wake.Raise() }
+func (f *Filter) Wake() { f.wake.Raise() }
 
 // State returns the filter's state.
-func (f *Filter[K]) State() State { return f.state(f.current.Load()) }
+func (f *Filter) State() State { return f.state(f.current.Load()) }
 
-func (f *Filter[K]) state(built *builtFilter) State {
+func (f *Filter) state(built *builtFilter) State {
 	switch {
 	case built == nil:
 		return Void
@@ -215,7 +226,7 @@ func (f *Filter[K]) state(built *builtFilter) State {
 }
 
 // Stats returns a snapshot of the filter.
-func (f *Filter[K]) Stats() Stats {
+func (f *Filter) Stats() Stats {
 	built := f.current.Load()
 	s := Stats{State: f.state(built), Builds: f.builds.Load(), FailedBuilds: f.failedBuilds.Load(), Healed: f.healed.Load()}
 	if built != nil {

@@ -46,7 +46,7 @@ func (db *table) keys(context.Context) iter.Seq2[int, error] {
 
 // filter is one that is not shared. Package l2 tests those that are.
 type filter struct {
-	*bloom.Filter[int]
+	*bloom.Filter
 	*table
 }
 
@@ -63,7 +63,7 @@ func start(tb testing.TB, cfg bloom.Config[int], rows int, atEnd func() error) f
 	}
 	tasks := task.NewGroup()
 	tb.Cleanup(func() { tasks.Stop(time.Minute) })
-	f.Start(seam.FilterOwner[int]{Hash: func(key int) (uint64, error) { return hash(key), nil }, Logger: slog.New(slog.DiscardHandler)}, tasks)
+	f.Start(seam.FilterOwner{Hash: func(key any) (uint64, error) { return hash(*key.(*int)), nil }, Logger: slog.New(slog.DiscardHandler)}, tasks)
 	return filter{f, db}
 }
 
@@ -259,7 +259,7 @@ func TestOwnerHearsOfEachInstalledFilter(t *testing.T) {
 		}
 		tasks, states := task.NewGroup(), make(chan bloom.State, 10)
 		defer tasks.Stop(time.Minute)
-		f.Start(seam.FilterOwner[int]{Logger: slog.New(slog.DiscardHandler), Changed: func() { states <- f.State() }}, tasks)
+		f.Start(seam.FilterOwner{Logger: slog.New(slog.DiscardHandler), Changed: func() { states <- f.State() }}, tasks)
 		for range 2 {
 			wait(time.Second)
 			if n := len(states); n != 1 || <-states != bloom.InSync {

@@ -39,7 +39,7 @@ func (l *losses) pause() time.Duration {
 // checkForLoss deals with a bitmap or a build that should be in Redis and is not.
 // A Clear, a restart and a failover remove them too. But those void the filter
 // or end the epoch before the view shows anything missing.
-func (u *upkeep[K]) checkForLoss(ctx context.Context, view seam.FilterView, epoch uint64) {
+func (u *upkeep) checkForLoss(ctx context.Context, view seam.FilterView, epoch uint64) {
 	if u.losses.count > 0 && u.losses.voids != u.voids.Load() {
 		u.losses = losses{} // Whoever clears the cache expects a new filter.
 		u.problem.Store(nil)
@@ -67,7 +67,7 @@ type lastLook struct {
 
 // judgeNews reports whether another process has built a filter that Redis no longer
 // has. Every process counts that, or each would have to learn it from scans of its own.
-func (u *upkeep[K]) judgeNews(view seam.FilterView, epoch uint64) (lost bool) {
+func (u *upkeep) judgeNews(view seam.FilterView, epoch uint64) (lost bool) {
 	if view.At < view.NewsAt {
 		return false
 	}
@@ -78,7 +78,7 @@ func (u *upkeep[K]) judgeNews(view seam.FilterView, epoch uint64) (lost bool) {
 
 // keepOwnCopy decides what becomes of the current filter if Redis has none, and
 // reports whether Redis has just lost it.
-func (u *upkeep[K]) keepOwnCopy(view seam.FilterView, epoch uint64) (lost bool) {
+func (u *upkeep) keepOwnCopy(view seam.FilterView, epoch uint64) (lost bool) {
 	switch built := u.current.Load(); {
 	case built == nil || view.Head.ID != 0:
 	case view.Newer, !built.unshared && built.epoch != epoch:
@@ -93,7 +93,7 @@ func (u *upkeep[K]) keepOwnCopy(view seam.FilterView, epoch uint64) (lost bool) 
 
 // judgeLastBuild reports whether Redis has lost this process's last build. If Redis
 // has no filter then, the result of the scan is put to use here.
-func (u *upkeep[K]) judgeLastBuild(view seam.FilterView, epoch uint64) (lost bool) {
+func (u *upkeep) judgeLastBuild(view seam.FilterView, epoch uint64) (lost bool) {
 	b := u.lastBuild
 	if b == nil || view.At < b.endedAt {
 		return false
@@ -109,14 +109,14 @@ func (u *upkeep[K]) judgeLastBuild(view seam.FilterView, epoch uint64) (lost boo
 	return lost
 }
 
-func (u *upkeep[K]) recentLosses() int {
+func (u *upkeep) recentLosses() int {
 	if mono.Now().Sub(u.losses.last) > forgetLossesAfter {
 		return 0
 	}
 	return u.losses.count
 }
 
-func (u *upkeep[K]) noteLosses(count int) {
+func (u *upkeep) noteLosses(count int) {
 	now := mono.Now()
 	u.losses = losses{count: min(count, mostLosses), last: now, pausedUntil: now, voids: u.voids.Load()}
 	u.problem.Store(new(problemLost))

@@ -70,7 +70,7 @@ func TestEveryRetryBacksOff(t *testing.T) {
 			}
 			tasks := task.NewGroup()
 			defer tasks.Stop(time.Minute)
-			f.Start(seam.FilterOwner[int]{Shared: test.redis, Logger: slog.New(slog.DiscardHandler)}, tasks)
+			f.Start(seam.FilterOwner{Shared: test.redis, Logger: slog.New(slog.DiscardHandler)}, tasks)
 			wait(time.Hour)
 			if n := test.redis.attempts.Load(); n > test.most || n < test.most/2 {
 				t.Errorf("%s: %d attempts in an hour, want a little under %d", name, n, test.most)
@@ -100,7 +100,7 @@ func TestUnsharedFilterIsBehindWhileAnyMasterIsUnheard(t *testing.T) {
 		}
 		tasks, cluster := task.NewGroup(), new(forgetfulCluster)
 		defer tasks.Stop(time.Minute)
-		f.Start(seam.FilterOwner[int]{Shared: cluster, Logger: slog.New(slog.DiscardHandler)}, tasks)
+		f.Start(seam.FilterOwner{Shared: cluster, Logger: slog.New(slog.DiscardHandler)}, tasks)
 		wait(time.Minute)
 		for unheard, want := range map[bool]seam.Verdict{false: seam.Absent, true: seam.Unlikely} {
 			cluster.shardUnheard.Store(unheard)

@@ -34,18 +34,18 @@ const (
 )
 
 // Start keeps the filter up to date until tasks is stopped.
-func (f *Filter[K]) Start(owner seam.FilterOwner[K], tasks *task.Group) {
+func (f *Filter) Start(owner seam.FilterOwner, tasks *task.Group) {
 	f.owner = owner
 	now := mono.Now()
-	u := &upkeep[K]{Filter: f, tasks: tasks, buildDone: make(chan *build, 1)}
+	u := &upkeep{Filter: f, tasks: tasks, buildDone: make(chan *build, 1)}
 	u.rebuild.at, u.askAgain.at, u.replaceAgain.at, u.reread.at = now, now, now, now
 	tasks.Go(u.run)
 }
 
 // upkeep is the state of the loop that builds and downloads. A build has a
 // goroutine of its own, so that a long scan does not hold up a download.
-type upkeep[K comparable] struct {
-	*Filter[K]
+type upkeep struct {
+	*Filter
 	tasks *task.Group
 
 	building  bool
@@ -90,7 +90,7 @@ func (b *backoff) fail(first, last time.Duration) {
 	b.at = mono.Now().Add(b.pause)
 }
 
-func (u *upkeep[K]) run() {
+func (u *upkeep) run() {
 	ctx := u.tasks.Context()
 	for {
 		select {
@@ -117,7 +117,7 @@ func (u *upkeep[K]) run() {
 }
 
 // updateLocal builds the filter of a cache that has no L2, if that is due.
-func (u *upkeep[K]) updateLocal(ctx context.Context) {
+func (u *upkeep) updateLocal(ctx context.Context) {
 	if built := u.current.Load(); built != nil && !u.needsRebuild(built, mono.Now().Sub(built.builtAt)) {
 		return
 	}
@@ -133,7 +133,7 @@ func (u *upkeep[K]) updateLocal(ctx context.Context) {
 
 // updateShared brings the filter in line with the one in Redis, and builds that
 // one if it is missing or due.
-func (u *upkeep[K]) updateShared(ctx context.Context) {
+func (u *upkeep) updateShared(ctx context.Context) {
 	shared := u.owner.Shared
 	epoch, view := shared.Epoch(), shared.View()
 	if epoch == 0 {
@@ -169,7 +169,7 @@ func (u *upkeep[K]) updateShared(ctx context.Context) {
 
 // needsRebuild reports whether the filter is too full or too old. It also sets
 // the capacity for the next build.
-func (u *upkeep[K]) needsRebuild(built *builtFilter, age time.Duration) bool {
+func (u *upkeep) needsRebuild(built *builtFilter, age time.Duration) bool {
 	held := max(built.head.Scanned, built.estimateKeys())
 	// The estimate is a few percent off in a small filter, so it gets a margin.
 	overfull := built.head.Scanned > built.head.Capacity || held > built.head.Capacity+built.head.Capacity/20+10
@@ -186,7 +186,7 @@ func (u *upkeep[K]) needsRebuild(built *builtFilter, age time.Duration) bool {
 
 // startBuild calls run on a new goroutine, unless a build is running or the last
 // one ended too recently.
-func (u *upkeep[K]) startBuild(epoch uint64, run func(*build) error) {
+func (u *upkeep) startBuild(epoch uint64, run func(*build) error) {
 	if u.building || u.lastBuild != nil || mono.Now() < max(u.rebuild.at, u.askAgain.at) {
 		return
 	}
@@ -202,7 +202,7 @@ func (u *upkeep[K]) startBuild(epoch uint64, run func(*build) error) {
 }
 
 // buildEnded sets the time of the next build.
-func (u *upkeep[K]) buildEnded(b *build) {
+func (u *upkeep) buildEnded(b *build) {
 	u.building = false
 	switch paused, isPaused := errors.AsType[seam.BuildsPausedError](b.err); {
 	case isPaused:
@@ -231,7 +231,7 @@ func (u *upkeep[K]) buildEnded(b *build) {
 	u.scanning.Store(nil)
 }
 
-func (u *upkeep[K]) buildFailed(err error) {
+func (u *upkeep) buildFailed(err error) {
 	u.failedBuilds.Add(1)
 	if errors.Is(err, seam.ErrFilterTooLarge) {
 		u.problem.Store(new(err.Error()))
@@ -246,7 +246,7 @@ func (u *upkeep[K]) buildFailed(err error) {
 }
 
 // scan makes b's bitmap, with every key and those that are added meanwhile.
-func (f *Filter[K]) scan(ctx context.Context, b *build) error {
+func (f *Filter) scan(ctx context.Context, b *build) error {
 	bits := newBitmap(b.head)
 	f.scanning.Store(bits)
 	// A row that was added just before this build began is not among the

@@ -30,42 +30,49 @@ type Policy[K comparable, V any] struct {
 	Substitute func(ctx context.Context, key K, cause error) (V, error)
 }
 
-// Chain is how package tiered applies a Policy. It is not for other callers.
-// The zero value has no fallbacks.
-type Chain[K comparable, V any] struct{ policy Policy[K, V] }
+// Chain is how package tiered applies a Policy. It is not for other callers. It passes
+// keys and values as pointers. The zero value has no fallbacks.
+type Chain struct {
+	window, patience time.Duration
+	substitute       func(ctx context.Context, key any, cause error) (any, error)
+}
 
 // NewChain is how package tiered makes a Chain. It is not for other callers.
-func NewChain[K comparable, V any](p Policy[K, V]) Chain[K, V] {
-	p.StaleIfError = max(cmp.Or(p.StaleIfError, 10*time.Minute), 0)
-	p.Patience = max(cmp.Or(p.Patience, time.Second), 0)
-	return Chain[K, V]{p}
+func NewChain[K comparable, V any](p Policy[K, V]) Chain {
+	c := Chain{window: max(cmp.Or(p.StaleIfError, 10*time.Minute), 0), patience: max(cmp.Or(p.Patience, time.Second), 0)}
+	if p.Substitute != nil {
+		c.substitute = func(ctx context.Context, key any, cause error) (any, error) {
+			value, err := p.Substitute(ctx, *key.(*K), cause)
+			return &value, err
+		}
+	}
+	return c
 }
 
 // Window returns how long after its expiry a value is the last good one.
-func (c Chain[K, V]) Window() time.Duration { return c.policy.StaleIfError }
+func (c Chain) Window() time.Duration { return c.window }
 
 // Patience returns how long to wait for the loader with such a value in hand.
 // Zero means for as long as it takes.
-func (c Chain[K, V]) Patience() time.Duration { return c.policy.Patience }
+func (c Chain) Patience() time.Duration { return c.patience }
 
 // Holds reports whether a value that expires at the given time can stand in now.
-func (c Chain[K, V]) Holds(expiry, now mono.Time) bool {
+func (c Chain) Holds(expiry, now mono.Time) bool {
 	return c.Window() > 0 && now < expiry.Add(c.Window())
 }
 
 // Substitute returns the substitute for key, or an error that wraps cause.
-func (c Chain[K, V]) Substitute(ctx context.Context, key K, cause error) (V, error) {
-	var none V
-	if c.policy.Substitute == nil {
-		return none, cause
+func (c Chain) Substitute(ctx context.Context, key any, cause error) (any, error) {
+	if c.substitute == nil {
+		return nil, cause
 	}
-	v, err := c.policy.Substitute(ctx, key, cause)
+	v, err := c.substitute(ctx, key, cause)
 	switch {
 	case err == nil:
 		return v, nil
 	case errors.Is(err, cause):
-		return none, err
+		return nil, err
 	default:
-		return none, fmt.Errorf("%w; substitute: %w", cause, err)
+		return nil, fmt.Errorf("%w; substitute: %w", cause, err)
 	}
 }

@@ -49,12 +49,12 @@ func TestFailedSubstituteKeepsTheCauseAndSaysItOnce(t *testing.T) {
 		"database is down; substitute: no default": own,
 	} {
 		chain := fallback.NewChain(policy{Substitute: func(context.Context, int, error) (string, error) { return "unfinished", failure }})
-		got, err := chain.Substitute(t.Context(), 7, cause)
-		if got != "" || !errors.Is(err, cause) || !errors.Is(err, failure) || err.Error() != want {
-			t.Errorf("Substitute = %q, %q; want no value and %q, wrapping both errors", got, err, want)
+		got, err := chain.Substitute(t.Context(), new(7), cause)
+		if got != nil || !errors.Is(err, cause) || !errors.Is(err, failure) || err.Error() != want {
+			t.Errorf("Substitute = %v, %q; want no value and %q, wrapping both errors", got, err, want)
 		}
 	}
-	if _, err := fallback.NewChain(policy{}).Substitute(t.Context(), 7, cause); !errors.Is(err, cause) {
+	if _, err := fallback.NewChain(policy{}).Substitute(t.Context(), new(7), cause); !errors.Is(err, cause) {
 		t.Errorf("with no substitute the error is %v, want the cause", err)
 	}
 }

@@ -21,21 +21,21 @@ const (
 
 // index is a hash table whose readers take no lock and write nothing. Writers must take turns.
 // It has at most one item for each hash, and leaves it to its callers to compare the keys.
-type index[E any] struct {
-	tables [1 << shardBits]atomic.Pointer[table[E]]
+type index struct {
+	tables [1 << shardBits]atomic.Pointer[table]
 	counts [1 << shardBits]int
 }
 
 // table has a power of two of buckets. An item is in the bucket that its hash picks, or if that
 // was full, in the next that was not. It never moves, so a search cannot miss it.
-type table[E any] []bucket[E]
+type table []bucket
 
-type bucket[E any] struct {
+type bucket struct {
 	// tags has a byte for each slot: zero if it is empty, and otherwise some bits of the item's
 	// hash. So a search seldom looks at another key's item. The top byte counts the items
 	// that overflowed from this bucket, and sticks once it has reached maxOverflow.
 	tags  atomic.Uint64
-	slots [bucketSlots]atomic.Pointer[item[E]]
+	slots [bucketSlots]atomic.Pointer[item]
 }
 
 func shardOf(hash uint64) uint64 { return hash >> (64 - shardBits) }
@@ -48,7 +48,7 @@ func slotsWith(tags, tag uint64) uint64 {
 	return (differences - lowBits) &^ differences & (lowBits << 7)
 }
 
-func (x *index[E]) find(hash uint64) *item[E] {
+func (x *index) find(hash uint64) *item {
 	shard := x.tables[shardOf(hash)].Load()
 	if shard == nil {
 		return nil
@@ -70,20 +70,20 @@ func (x *index[E]) find(hash uint64) *item[E] {
 }
 
 // add adds an item whose hash no other has.
-func (x *index[E]) add(it *item[E]) {
+func (x *index) add(it *item) {
 	n := shardOf(it.id.Hash)
 	x.counts[n]++
 	x.resize(n).add(it)
 }
 
 // replace puts an item in the place of one with the same hash.
-func (x *index[E]) replace(old, it *item[E]) {
+func (x *index) replace(old, it *item) {
 	t := *x.tables[shardOf(old.id.Hash)].Load()
 	distance, slot := t.locate(old)
 	t.at(old.id.Hash + distance).slots[slot].Store(it)
 }
 
-func (x *index[E]) remove(it *item[E]) {
+func (x *index) remove(it *item) {
 	n := shardOf(it.id.Hash)
 	t := *x.tables[n].Load()
 	distance, slot := t.locate(it)
@@ -97,7 +97,7 @@ func (x *index[E]) remove(it *item[E]) {
 	x.resize(n)
 }
 
-func (x *index[E]) clear() {
+func (x *index) clear() {
 	for n := range x.tables {
 		x.tables[n].Store(nil)
 		x.counts[n] = 0
@@ -106,8 +106,8 @@ func (x *index[E]) clear() {
 
 // resize returns a shard's table. If that is over 5/7 or under 1/7 full, it first copies the
 // items to another, since readers may still be using the old one.
-func (x *index[E]) resize(n uint64) table[E] {
-	var old table[E]
+func (x *index) resize(n uint64) table {
+	var old table
 	if shard := x.tables[n].Load(); shard != nil {
 		old = *shard
 	}
@@ -120,7 +120,7 @@ func (x *index[E]) resize(n uint64) table[E] {
 	default:
 		return old
 	}
-	t := make(table[E], size)
+	t := make(table, size)
 	for i := range old {
 		for slot := range bucketSlots {
 			if it := old[i].slots[slot].Load(); it != nil {
@@ -132,9 +132,9 @@ func (x *index[E]) resize(n uint64) table[E] {
 	return t
 }
 
-func (t table[E]) at(i uint64) *bucket[E] { return &t[i&uint64(len(t)-1)] }
+func (t table) at(i uint64) *bucket { return &t[i&uint64(len(t)-1)] }
 
-func (t table[E]) add(it *item[E]) {
+func (t table) add(it *item) {
 	for i := it.id.Hash; ; i++ {
 		b := t.at(i)
 		if empty := slotsWith(b.tags.Load(), 0); empty != 0 {
@@ -148,7 +148,7 @@ func (t table[E]) add(it *item[E]) {
 }
 
 // locate returns how many buckets an item of the table has overflowed, and its slot.
-func (t table[E]) locate(it *item[E]) (distance uint64, slot int) {
+func (t table) locate(it *item) (distance uint64, slot int) {
 	for ; ; distance++ {
 		b := t.at(it.id.Hash + distance)
 		for slot := range bucketSlots {
@@ -159,7 +159,7 @@ func (t table[E]) locate(it *item[E]) (distance uint64, slot int) {
 	}
 }
 
-func (b *bucket[E]) countOverflow(change int64) {
+func (b *bucket) countOverflow(change int64) {
 	if b.tags.Load()>>overflowShift != maxOverflow {
 		b.tags.Add(uint64(change << overflowShift))
 	}

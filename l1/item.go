@@ -1,6 +1,7 @@
 package l1
 
 import (
+	"reflect"
 	"strings"
 	"sync/atomic"
 	"unsafe"
@@ -19,67 +20,83 @@ const (
 // nothing, so a hot item is read from any number of cores at full speed.
 const maxReads = 7
 
-// item is an entry with its key. Only state changes once readers can find it, apart from the
-// links, which they do not use.
-type item[E any] struct {
+// item is the key of an entry, which follows it in memory. Only state changes once readers can
+// find it, apart from the links, which they do not use.
+type item struct {
+	older, newer *item
+
 	id    keys.ID
 	state atomic.Uint32
 	cost  uint32 // In bytes.
-	entry E
-
-	older, newer *item[E]
 }
 
-// newItem returns an item for id, and the bytes that it takes. It copies the key's text, which may be
-// a small part of a large string. A short text goes next to the item, so that a hit fetches both together.
-func newItem[E any](id keys.ID) (*item[E], int64) {
-	switch n := len(id.Text); {
-	case n == 0 || n > 64:
-		it := &item[E]{id: keys.ID{Hash: id.Hash, Text: strings.Clone(id.Text)}}
-		return it, heapsize.Allocated(int64(unsafe.Sizeof(*it))) + heapsize.Allocated(int64(n))
-	case n <= 16:
-		return newItemWithText[E, [16]byte](id)
-	case n <= 32:
-		return newItemWithText[E, [32]byte](id)
-	case n <= 48:
-		return newItemWithText[E, [48]byte](id)
-	default:
-		return newItemWithText[E, [64]byte](id)
+func (it *item) entry() unsafe.Pointer { return unsafe.Add(unsafe.Pointer(it), unsafe.Sizeof(*it)) }
+
+// A key's text of up to maxRoom bytes goes in front of its item, so that a hit fetches both
+// together. The room for it is a multiple of roomStep.
+const (
+	roomStep = 16
+	maxRoom  = 64
+)
+
+// layouts has the type of one allocation for each size of room: the room, the item and the entry.
+type layouts [maxRoom/roomStep + 1]reflect.Type
+
+func layoutsFor(entry reflect.Type) *layouts {
+	var l layouts
+	for i := range l {
+		l[i] = reflect.StructOf([]reflect.StructField{
+			{Name: "Room", Type: reflect.ArrayOf(i*roomStep, reflect.TypeFor[byte]())},
+			{Name: "Item", Type: reflect.TypeFor[item]()},
+			{Name: "Entry", Type: entry},
+		})
 	}
+	return &l
 }
 
-// newItemWithText is newItem for a text that fits in an array of type Room.
-func newItemWithText[E any, Room [16]byte | [32]byte | [48]byte | [64]byte](id keys.ID) (*item[E], int64) {
-	both := new(struct {
-		text Room
-		item item[E]
-	})
-	text := unsafe.Slice(&both.text[0], len(both.text))
-	both.item.id = keys.ID{Hash: id.Hash, Text: unsafe.String(&text[0], copy(text, id.Text))}
-	return &both.item, heapsize.Allocated(int64(unsafe.Sizeof(*both)))
+// newItem returns an item with a copy of entry, and the bytes that it takes. It also copies
+// the key's text, which may be a small part of a large string.
+func (l *layouts) newItem(id keys.ID, entry unsafe.Pointer) (*item, int64) {
+	var steps int
+	var size int64
+	if n := len(id.Text); n > maxRoom {
+		id.Text, size = strings.Clone(id.Text), heapsize.Allocated(int64(n))
+	} else {
+		steps = (n + roomStep - 1) / roomStep
+	}
+	whole := reflect.New(l[steps])
+	to := whole.Elem().Field(2)
+	to.Set(reflect.NewAt(to.Type(), entry).Elem())
+	room := (*byte)(whole.UnsafePointer())
+	if len(id.Text) <= maxRoom {
+		id.Text = unsafe.String(room, copy(unsafe.Slice(room, steps*roomStep), id.Text))
+	}
+	it := (*item)(unsafe.Add(whole.UnsafePointer(), steps*roomStep))
+	it.id = id
+	return it, size + heapsize.Allocated(int64(l[steps].Size()))
 }
 
-func (it *item[E]) countRead() {
+func (it *item) countRead() {
 	if it.state.Load()&readsMask < maxReads {
 		it.state.Add(1)
 	}
 }
 
-func (it *item[E]) reads() uint32 { return min(it.state.Load()&readsMask, maxReads) }
+func (it *item) reads() uint32 { return min(it.state.Load()&readsMask, maxReads) }
 
 // setReads may lose a read that is counted at the same moment.
-func (it *item[E]) setReads(n uint32) { it.state.Store(it.state.Load()&inMain | n) }
+func (it *item) setReads(n uint32) { it.state.Store(it.state.Load()&inMain | n) }
 
-func (it *item[E]) isInMain() bool { return it.state.Load()&inMain != 0 }
+func (it *item) isInMain() bool { return it.state.Load()&inMain != 0 }
 
 // queue is a list of items in the order of their arrival. Unlike container/list, it allocates nothing.
-type queue[E any] struct {
-	oldest, newest *item[E]
+type queue struct {
+	oldest, newest *item
 	len            int
 	bytes          int64
 }
 
-func (q *queue[E]) push(it *item[E]) {
+func (q *queue) push(it *item) {
 	if it.older = q.newest; it.older == nil {
 		q.oldest = it
 	} else {
@@ -90,7 +107,7 @@ func (q *queue[E]) push(it *item[E]) {
 	q.bytes += int64(it.cost)
 }
 
-func (q *queue[E]) remove(it *item[E]) {
+func (q *queue) remove(it *item) {
 	if it.older == nil {
 		q.oldest = it.newer
 	} else {
@@ -107,7 +124,7 @@ func (q *queue[E]) remove(it *item[E]) {
 }
 
 // rotate makes the oldest item the newest.
-func (q *queue[E]) rotate() {
+func (q *queue) rotate() {
 	it := q.oldest
 	q.remove(it)
 	q.push(it)

@@ -29,21 +29,21 @@ const (
 //
 // Ristretto applies writes later, in a goroutine of its own. So decide waits for that, and
 // afterwards ristretto has exactly the items of the main space that are not candidates.
-type policy[E any] struct {
+type policy struct {
 	ristretto  *ristretto.Cache[uint64, struct{}]
 	sizedFor   int // The number of items.
 	mostItems  int // The most that ristretto has had at once.
 	fixedBytes int64
-	candidates []*item[E] // These are in the main space, but ristretto has yet to judge them.
+	candidates []*item // These are in the main space, but ristretto has yet to judge them.
 	// losers are what ristretto has rejected or evicted. Its goroutine writes them only while decide
 	// waits. Its other cause for that is expiry, and no item here has a TTL.
 	losers []uint64
 }
 
 // newPolicy returns the policy for a main space of so many bytes, in a pool with about so many items.
-func newPolicy[E any](bytes int64, items int) *policy[E] {
+func newPolicy(bytes int64, items int) *policy {
 	counters := countersPerItem * int64(items)
-	p := &policy[E]{sizedFor: items, fixedBytes: ristrettoQueueBytes + counterBytes*counters}
+	p := &policy{sizedFor: items, fixedBytes: ristrettoQueueBytes + counterBytes*counters}
 	lose := func(loser *ristretto.Item[struct{}]) { p.losers = append(p.losers, loser.Key) }
 	// NewCache fails only for sizes below one.
 	p.ristretto, _ = ristretto.NewCache(&ristretto.Config[uint64, struct{}]{
@@ -55,17 +55,17 @@ func newPolicy[E any](bytes int64, items int) *policy[E] {
 
 // suits reports whether the sketch has about the right size for a full pool of so many items.
 // One that is too small confuses keys, and one that is too large is slow to forget them.
-func (p *policy[E]) suits(items int) bool { return items <= 4*p.sizedFor && 4*items >= p.sizedFor }
+func (p *policy) suits(items int) bool { return items <= 4*p.sizedFor && 4*items >= p.sizedFor }
 
 // nominate makes a candidate of an item from the window. The miss that brought it counts as a read.
-func (p *policy[E]) nominate(it *item[E], reads uint32) {
+func (p *policy) nominate(it *item, reads uint32) {
 	p.report(it, reads+1)
 	p.candidates = append(p.candidates, it)
 }
 
 // reportSomeReads passes on the reads of the next two items of the main space. Writers do that,
 // so that readers never call ristretto, and only a write makes it choose.
-func (p *policy[E]) reportSomeReads(main *queue[E]) {
+func (p *policy) reportSomeReads(main *queue) {
 	for range min(2, main.len) {
 		if reads := main.oldest.reads(); reads > 0 {
 			p.report(main.oldest, reads)
@@ -75,17 +75,17 @@ func (p *policy[E]) reportSomeReads(main *queue[E]) {
 	}
 }
 
-func (p *policy[E]) report(it *item[E], reads uint32) {
+func (p *policy) report(it *item, reads uint32) {
 	for range reads {
 		p.ristretto.Get(it.id.Hash)
 	}
 }
 
-func (p *policy[E]) hasCandidates() bool { return len(p.candidates) > 0 }
+func (p *policy) hasCandidates() bool { return len(p.candidates) > 0 }
 
 // decide has ristretto judge the older half of the candidates, and calls evict for each item
 // that must go. The reads of the newer half may still be in ristretto's buffers.
-func (p *policy[E]) decide(evict func(hash uint64)) {
+func (p *policy) decide(evict func(hash uint64)) {
 	count := (len(p.candidates) + 1) / 2
 	p.ristretto.Wait() // It drops a Set if deletes have filled its queue.
 	for _, it := range p.candidates[:count] {
@@ -100,7 +100,7 @@ func (p *policy[E]) decide(evict func(hash uint64)) {
 }
 
 // forget is for an item that has left the main space without ristretto's say.
-func (p *policy[E]) forget(it *item[E]) {
+func (p *policy) forget(it *item) {
 	if at := slices.Index(p.candidates, it); at >= 0 {
 		p.candidates = slices.Delete(p.candidates, at, at+1)
 	} else {
@@ -108,4 +108,4 @@ func (p *policy[E]) forget(it *item[E]) {
 	}
 }
 
-func (p *policy[E]) close() { p.ristretto.Close() }
+func (p *policy) close() { p.ristretto.Close() }

@@ -3,6 +3,7 @@ package l1
 import (
 	"math"
 	"sync"
+	"unsafe"
 
 	"github.com/tiercache/tiercache/internal/keys"
 )
@@ -28,31 +29,32 @@ const (
 //
 // Ristretto chooses what leaves the main space. A pool that is too small to pay for ristretto
 // evicts the oldest item there that has not been read lately.
-type pool[E any] struct {
-	index  index[E]
-	budget int64
+type pool struct {
+	index   index
+	budget  int64
+	layouts *layouts
 
 	mu           sync.Mutex // It guards what follows, and is held to write to the index.
-	window, main queue[E]
+	window, main queue
 	evicted      evictedKeys
-	policy       *policy[E] // Nil until a large pool is first full.
+	policy       *policy // Nil until a large pool is first full.
 	evictions    uint64
 	closed       bool
 }
 
-func (p *pool[E]) get(id keys.ID) *E {
+func (p *pool) get(id keys.ID) unsafe.Pointer {
 	it := p.index.find(id.Hash)
 	if it == nil || it.id.Text != id.Text {
 		return nil
 	}
 	it.countRead()
-	return &it.entry
+	return it.entry()
 }
 
-func (p *pool[E]) set(id keys.ID, e *E, extra int64) {
-	it, cost := newItem[E](id)
+func (p *pool) set(id keys.ID, entry unsafe.Pointer, extra int64) {
+	it, cost := p.layouts.newItem(id, entry)
 	cost += extra + indexBytes + evictedBytes
-	it.entry, it.cost = *e, uint32(cost)
+	it.cost = uint32(cost)
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -77,7 +79,7 @@ func (p *pool[E]) set(id keys.ID, e *E, extra int64) {
 	p.makeRoom(maxPromotions + int(cost/ristrettoItemBytes)) // A large item displaces many small ones.
 }
 
-func (p *pool[E]) delete(id keys.ID) {
+func (p *pool) delete(id keys.ID) {
 	if p.index.find(id.Hash) == nil {
 		return
 	}
@@ -88,7 +90,7 @@ func (p *pool[E]) delete(id keys.ID) {
 
 // makeRoom evicts until the pool is within its budget. After about so many promotions, it
 // takes the rest of the room from the window.
-func (p *pool[E]) makeRoom(promotions int) {
+func (p *pool) makeRoom(promotions int) {
 	if p.policy != nil {
 		p.policy.reportSomeReads(&p.main)
 	}
@@ -113,17 +115,17 @@ func (p *pool[E]) makeRoom(promotions int) {
 
 // needsRoom counts ristretto's idle bytes only against the window. Evicting from the main
 // space would add to them.
-func (p *pool[E]) needsRoom() bool {
+func (p *pool) needsRoom() bool {
 	return p.bytes() > p.budget || (p.windowCanShrink() && p.bytes()+p.idleBytes() > p.budget)
 }
 
-func (p *pool[E]) windowCanShrink() bool {
+func (p *pool) windowCanShrink() bool {
 	return p.window.bytes > p.budget/windowShare && p.window.len > 1
 }
 
 // dropPolicy is for a pool whose items have changed in size. They all go back to the window,
 // and the next promotion starts a new policy.
-func (p *pool[E]) dropPolicy() {
+func (p *pool) dropPolicy() {
 	p.policy.close()
 	p.policy = nil
 	for p.main.len > 0 {
@@ -136,7 +138,7 @@ func (p *pool[E]) dropPolicy() {
 
 // shrinkWindow promotes the oldest items until it comes to one that has not been read, and evicts that.
 // It returns how many it has promoted.
-func (p *pool[E]) shrinkWindow() (promoted int) {
+func (p *pool) shrinkWindow() (promoted int) {
 	for promoted < maxSpared && p.window.oldest.reads() > 0 {
 		p.promote(p.window.oldest)
 		promoted++
@@ -149,7 +151,7 @@ func (p *pool[E]) shrinkWindow() (promoted int) {
 }
 
 // evictLeastReadFromWindow evicts one of the few oldest items. The others go round again with their reads.
-func (p *pool[E]) evictLeastReadFromWindow() {
+func (p *pool) evictLeastReadFromWindow() {
 	least := p.window.oldest
 	for range min(windowSample, p.window.len) {
 		if least.reads() == 0 {
@@ -163,9 +165,9 @@ func (p *pool[E]) evictLeastReadFromWindow() {
 	p.evict(least)
 }
 
-func (p *pool[E]) promote(it *item[E]) {
+func (p *pool) promote(it *item) {
 	if p.policy == nil && p.budget >= minBudgetForRistretto {
-		p.policy = newPolicy[E](p.budget-p.budget/windowShare, p.window.len)
+		p.policy = newPolicy(p.budget-p.budget/windowShare, p.window.len)
 	}
 	p.window.remove(it)
 	p.main.push(it)
@@ -181,7 +183,7 @@ func (p *pool[E]) promote(it *item[E]) {
 }
 
 // shrinkMain is for a pool without ristretto. An item goes round again once for each of its reads.
-func (p *pool[E]) shrinkMain() {
+func (p *pool) shrinkMain() {
 	for range maxSpared {
 		reads := p.main.oldest.reads()
 		if reads == 0 {
@@ -194,7 +196,7 @@ func (p *pool[E]) shrinkMain() {
 }
 
 // evictFromMain evicts an item that ristretto has let go of.
-func (p *pool[E]) evictFromMain(hash uint64) {
+func (p *pool) evictFromMain(hash uint64) {
 	if it := p.index.find(hash); it != nil && it.isInMain() { // Ristretto may name one twice.
 		p.index.remove(it)
 		p.main.remove(it)
@@ -202,18 +204,18 @@ func (p *pool[E]) evictFromMain(hash uint64) {
 	}
 }
 
-func (p *pool[E]) evict(it *item[E]) {
+func (p *pool) evict(it *item) {
 	p.remove(it)
 	p.noteEviction(it)
 }
 
-func (p *pool[E]) noteEviction(it *item[E]) {
+func (p *pool) noteEviction(it *item) {
 	p.evictions++
 	p.evicted.add(it.id.Hash, p.len())
 }
 
 // remove removes an item, which may be nil.
-func (p *pool[E]) remove(it *item[E]) {
+func (p *pool) remove(it *item) {
 	if it != nil {
 		p.index.remove(it)
 		p.unlink(it)
@@ -221,7 +223,7 @@ func (p *pool[E]) remove(it *item[E]) {
 }
 
 // unlink takes an item out of the window or the main space.
-func (p *pool[E]) unlink(it *item[E]) {
+func (p *pool) unlink(it *item) {
 	if !it.isInMain() {
 		p.window.remove(it)
 		return
@@ -232,9 +234,9 @@ func (p *pool[E]) unlink(it *item[E]) {
 	}
 }
 
-func (p *pool[E]) len() int { return p.window.len + p.main.len }
+func (p *pool) len() int { return p.window.len + p.main.len }
 
-func (p *pool[E]) bytes() int64 {
+func (p *pool) bytes() int64 {
 	bytes := p.window.bytes + p.main.bytes
 	if p.policy != nil {
 		bytes += p.policy.fixedBytes + ristrettoItemBytes*int64(p.main.len)
@@ -243,25 +245,25 @@ func (p *pool[E]) bytes() int64 {
 }
 
 // idleBytes is what ristretto's maps still take for items that have left, since maps do not shrink.
-func (p *pool[E]) idleBytes() int64 {
+func (p *pool) idleBytes() int64 {
 	if p.policy == nil {
 		return 0
 	}
 	return ristrettoItemBytes * int64(max(p.policy.mostItems-p.main.len, 0))
 }
 
-func (p *pool[E]) stats() Stats {
+func (p *pool) stats() Stats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return Stats{Bytes: min(p.bytes()+p.idleBytes(), p.budget), Entries: p.len(), Evictions: p.evictions}
 }
 
-func (p *pool[E]) close() {
+func (p *pool) close() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.policy != nil {
 		p.policy.close()
 	}
 	p.index.clear()
-	p.window, p.main, p.evicted, p.policy, p.closed = queue[E]{}, queue[E]{}, evictedKeys{}, nil, true
+	p.window, p.main, p.evicted, p.policy, p.closed = queue{}, queue{}, evictedKeys{}, nil, true
 }

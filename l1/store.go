@@ -1,7 +1,9 @@
 package l1
 
 import (
+	"reflect"
 	"time"
+	"unsafe"
 
 	"github.com/tiercache/tiercache/internal/keys"
 )
@@ -21,37 +23,38 @@ type Stats struct {
 	Evictions uint64
 }
 
-// Store is how package tiered holds entries of type E. It is not for other callers.
+// Store is how package tiered holds its entries. It is not for other callers. The entries
+// have one type, and are passed by their addresses.
 //
 // A Get sees every Set and Delete that returned before it, unless the entry
 // has since been evicted. Writes to one key must not run concurrently.
-type Store[E any] struct {
+type Store struct {
 	cfg              Config
-	values, absences *pool[E] // Nil if disabled.
+	values, absences *pool // Nil if disabled.
 }
 
 // NewStore is how package tiered makes a Store. It is not for other callers.
-func NewStore[E any](cfg Config) (*Store[E], error) {
+func NewStore(cfg Config, entry reflect.Type) (*Store, error) {
 	cfg, err := cfg.resolve()
 	if err != nil {
 		return nil, err
 	}
-	s := &Store[E]{cfg: cfg}
+	s := &Store{cfg: cfg}
 	if !cfg.Disabled {
-		reserved := cfg.MaxBytes / absentShare
-		s.values, s.absences = &pool[E]{budget: cfg.MaxBytes - reserved}, &pool[E]{budget: reserved}
+		reserved, layouts := cfg.MaxBytes/absentShare, layoutsFor(entry)
+		s.values, s.absences = &pool{budget: cfg.MaxBytes - reserved, layouts: layouts}, &pool{budget: reserved, layouts: layouts}
 	}
 	return s, nil
 }
 
 // TTL returns the configured TTL.
-func (s *Store[E]) TTL() time.Duration { return s.cfg.TTL }
+func (s *Store) TTL() time.Duration { return s.cfg.TTL }
 
 // Enabled reports whether the store keeps anything.
-func (s *Store[E]) Enabled() bool { return s.values != nil }
+func (s *Store) Enabled() bool { return s.values != nil }
 
 // Get returns the entry for id, which must not be modified, or nil.
-func (s *Store[E]) Get(id keys.ID) *E {
+func (s *Store) Get(id keys.ID) unsafe.Pointer {
 	if s.values == nil {
 		return nil
 	}
@@ -61,8 +64,8 @@ func (s *Store[E]) Get(id keys.ID) *E {
 	return s.absences.get(id)
 }
 
-// Set keeps a copy of *e, which refers to extra bytes outside itself.
-func (s *Store[E]) Set(id keys.ID, e *E, extra int64, absent bool) {
+// Set keeps a copy of the entry at e, which refers to extra bytes outside itself.
+func (s *Store) Set(id keys.ID, e unsafe.Pointer, extra int64, absent bool) {
 	if s.values == nil {
 		return
 	}
@@ -76,7 +79,7 @@ func (s *Store[E]) Set(id keys.ID, e *E, extra int64, absent bool) {
 }
 
 // Delete removes the entry for id.
-func (s *Store[E]) Delete(id keys.ID) {
+func (s *Store) Delete(id keys.ID) {
 	if s.values != nil {
 		s.values.delete(id)
 		s.absences.delete(id)
@@ -84,7 +87,7 @@ func (s *Store[E]) Delete(id keys.ID) {
 }
 
 // Stats returns a snapshot of the store.
-func (s *Store[E]) Stats() Stats {
+func (s *Store) Stats() Stats {
 	if s.values == nil {
 		return Stats{}
 	}
@@ -98,7 +101,7 @@ func (s *Store[E]) Stats() Stats {
 }
 
 // Close empties the store for good. It is safe beside every other call.
-func (s *Store[E]) Close() {
+func (s *Store) Close() {
 	if s.values != nil {
 		s.values.close()
 		s.absences.close()

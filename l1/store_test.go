@@ -2,6 +2,7 @@ package l1_test
 
 import (
 	"math/rand/v2"
+	"reflect"
 	"runtime"
 	"strconv"
 	"strings"
@@ -17,11 +18,11 @@ import (
 )
 
 // store holds strings, of which the empty one is an absence.
-type store struct{ *l1.Store[string] }
+type store struct{ *l1.Store }
 
 func newStore(t *testing.T, cfg l1.Config) store {
 	t.Helper()
-	s, err := l1.NewStore[string](cfg)
+	s, err := l1.NewStore(cfg, reflect.TypeFor[string]())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -31,13 +32,15 @@ func newStore(t *testing.T, cfg l1.Config) store {
 
 func id(n int) keys.ID { return keys.ID{Hash: format.Hash(strconv.Itoa(n))} }
 
-func (s store) set(id keys.ID, value string) { s.Set(id, &value, int64(len(value)), value == "") }
+func (s store) set(id keys.ID, value string) {
+	s.Set(id, unsafe.Pointer(&value), int64(len(value)), value == "")
+}
 
 const missing = "missing"
 
 func (s store) get(id keys.ID) string {
 	if value := s.Get(id); value != nil {
-		return *value
+		return *(*string)(value)
 	}
 	return missing
 }
@@ -295,7 +298,7 @@ func TestDisabledStoreKeepsNothing(t *testing.T) {
 
 func TestNewStoreNamesEveryBadField(t *testing.T) {
 	const want = "l1: Config.MaxBytes is -1, want 0 or more\nl1: Config.TTL is -1ns, want 0 or more"
-	if _, err := l1.NewStore[string](l1.Config{MaxBytes: -1, TTL: -1}); err == nil || err.Error() != want {
+	if _, err := l1.NewStore(l1.Config{MaxBytes: -1, TTL: -1}, reflect.TypeFor[string]()); err == nil || err.Error() != want {
 		t.Errorf("error is %q, want %q", err, want)
 	}
 }

@@ -82,7 +82,7 @@ func TestControlReadFollowsPromptlyWhenListeningResumes(t *testing.T) {
 			c := &signalled{t: t, link: redistest.NewLink(t, w.Addr())}
 			c.store = w.newStore(c.link.Client(), l2.Config{Timeout: time.Second})
 			var err error
-			c.Remote, err = c.store.Attach(seam.Cache{Name: "orders", Listener: c})
+			c.Remote, err = seam.Reveal(c.store).Attach(seam.Cache{Name: "orders", Listener: c})
 			must(t, err)
 			c.awaitListening()
 			time.Sleep(300 * time.Millisecond) // The reads that starting causes are over.

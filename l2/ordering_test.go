@@ -37,7 +37,7 @@ func attachThrough(t *testing.T, link *redistest.Link, listener seam.Listener) *
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = store.Close() })
-	attached, err := store.Attach(seam.Cache{Name: "c", Trust: time.Hour, Listener: listener})
+	attached, err := seam.Reveal(store).Attach(seam.Cache{Name: "c", Trust: time.Hour, Listener: listener})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -36,7 +36,7 @@ func TestProblemSaysWhetherRedisWasReached(t *testing.T) {
 			tc.fault(w, options)
 			client := redis.NewClient(options)
 			t.Cleanup(func() { must(t, client.Close()) })
-			remote, err := w.newStore(client, l2.Config{}).Attach(seam.Cache{Name: "orders", Listener: new(signalled)})
+			remote, err := seam.Reveal(w.newStore(client, l2.Config{})).Attach(seam.Cache{Name: "orders", Listener: new(signalled)})
 			must(t, err)
 
 			var problem seam.Problem

@@ -34,15 +34,18 @@ var lastStoreID atomic.Uint64
 // Store is a connection to one Redis deployment, shared by any number of
 // caches. It is safe for concurrent use.
 type Store struct {
-	forOutbox
+	hidden
 	backend    *backend
 	namespaces *registry
 	budgets    budgets
 	close      func() error // Runs shutDown once, and remembers its result.
 }
 
-// forOutbox is how package outbox reaches a store.
-type forOutbox = seam.Hidden[seam.OpenOutboxLink]
+// hidden lets the caches and the outbox reach a store's innerSide.
+type hidden = seam.Hidden[seam.Store]
+
+// innerSide implements seam.Store, where its methods are described.
+type innerSide struct{ *Store }
 
 // New returns a store that uses client, which may be for a single server,
 // Sentinel or Cluster. It never waits for Redis: until Redis answers, caches
@@ -87,13 +90,12 @@ func New(client redis.UniversalClient, cfg Config) (*Store, error) {
 	b.tasks.Go(func() { b.stranded.loop(b.tasks.Context(), b.transport) })
 
 	s := &Store{backend: b, namespaces: namespaces}
-	s.forOutbox = seam.Hide[seam.OpenOutboxLink](s.openOutboxLink)
+	s.hidden = seam.Hide[seam.Store](innerSide{s})
 	s.close = sync.OnceValue(s.shutDown)
 	return s, nil
 }
 
-// Attach is how package tiered connects a cache. It is not for other callers.
-func (s *Store) Attach(cache seam.Cache) (seam.Remote, error) {
+func (s innerSide) Attach(cache seam.Cache) (seam.Remote, error) {
 	if s.backend.closed.Load() {
 		return nil, seam.ErrStoreClosed
 	}

@@ -69,7 +69,7 @@ func (tr trial) run(t *testing.T, seed uint64, adaptive bool) outcome {
 			mu.Unlock()
 			o.offered[int(at.Seconds())]++
 			reads.Go(func() {
-				p, err := l.Admit(seam.Request{})
+				p, err := seam.Reveal(l).Admit(seam.Request{})
 				if err != nil {
 					return
 				}

@@ -12,8 +12,8 @@ import (
 // turn comes.
 const spareWait = 100 * time.Millisecond
 
-// Admit is how package tiered waits for a place. It is not for other callers.
-func (l *Limiter) Admit(request seam.Request) (seam.Permit, error) {
+func (s innerSide) Admit(request seam.Request) (seam.Permit, error) {
+	l := s.l
 	w := &waiter{lane: demandLane, partition: request.Partition, batched: request.Batched}
 	if parent, ok := request.Parent.(*permit); ok && parent.limiter == l {
 		w.lane, w.parent, w.partition = nestedLane, parent, parent.partition

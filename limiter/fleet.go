@@ -113,10 +113,7 @@ func (l *Limiter) fleetStats() FleetStats {
 	}
 }
 
-// fleetSide implements seam.Sharer, where its methods are described.
-type fleetSide struct{ l *Limiter }
-
-func (s fleetSide) SetShare(share seam.Share) (inFlight int) {
+func (s innerSide) SetShare(share seam.Share) (inFlight int) {
 	l := s.l
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -133,7 +130,7 @@ func (s fleetSide) SetShare(share seam.Share) (inFlight int) {
 	return l.slots
 }
 
-func (s fleetSide) SetOverride(override seam.Limits) {
+func (s innerSide) SetOverride(override seam.Limits) {
 	l := s.l
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -142,7 +139,7 @@ func (s fleetSide) SetOverride(override seam.Limits) {
 	l.dispatch()
 }
 
-func (s fleetSide) TakeUsage() seam.Usage {
+func (s innerSide) TakeUsage() seam.Usage {
 	l := s.l
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -153,13 +150,13 @@ func (s fleetSide) TakeUsage() seam.Usage {
 	return usage
 }
 
-func (s fleetSide) NoteLoadTimeout(timeout time.Duration) {
+func (s innerSide) NoteLoadTimeout(timeout time.Duration) {
 	s.l.mu.Lock()
 	defer s.l.mu.Unlock()
 	s.l.usage.LoadTimeout = max(s.l.usage.LoadTimeout, timeout)
 }
 
-func (s fleetSide) Joining() (joining bool, changed <-chan struct{}) {
+func (s innerSide) Joining() (joining bool, changed <-chan struct{}) {
 	s.l.mu.Lock()
 	defer s.l.mu.Unlock()
 	if s.l.fleet == nil {

@@ -27,13 +27,16 @@ import (
 
 var lastID atomic.Uint64
 
-// sharer lets a store and the caches reach the limiter's fleetSide.
-type sharer = seam.Hidden[seam.Sharer]
+// hidden lets a store and the caches reach the limiter's innerSide.
+type hidden = seam.Hidden[seam.Limiter]
+
+// innerSide implements seam.Limiter, where its methods are described.
+type innerSide struct{ l *Limiter }
 
 // Limiter admits loads at a bounded rate and concurrency. It is safe for
 // concurrent use, and needs no closing.
 type Limiter struct {
-	sharer
+	hidden
 	id uint64
 
 	// A load needs a place, which is a slot for its concurrency and a token for
@@ -93,7 +96,7 @@ func New(cfg Config) (*Limiter, error) {
 		id: lastID.Add(1), lanes: new([laneCount]lane), slotsByTenant: &tenantCounts{},
 		tokens: rate.NewLimiter(rate.Limit(cfg.Rate), cfg.Burst),
 	}
-	l.sharer = seam.Hide[seam.Sharer](fleetSide{l})
+	l.hidden = seam.Hide[seam.Limiter](innerSide{l})
 	l.configure(cfg)
 	return l, nil
 }

@@ -36,7 +36,7 @@ func withGate(t *testing.T, cfg limiter.Config, test func(*testing.T, gate)) {
 func (g gate) want(request seam.Request, wait time.Duration, want error) seam.Permit {
 	g.t.Helper()
 	began := time.Now()
-	p, err := g.Admit(request)
+	p, err := seam.Reveal(g.Limiter).Admit(request)
 	if took := time.Since(began).Round(time.Microsecond); !errors.Is(err, want) || took != wait {
 		g.t.Errorf("Admit = %v after %v, want %v after %v", err, took, want, wait)
 	}
@@ -84,7 +84,7 @@ func (d *database) load(g gate, rng *rand.Rand, parent seam.Permit) {
 	if rng.IntN(10) == 0 {
 		request.ExtraWait = time.Second
 	}
-	p, err := g.Admit(request)
+	p, err := seam.Reveal(g.Limiter).Admit(request)
 	if err != nil {
 		return
 	}
@@ -206,7 +206,7 @@ func TestExtremeSettingsWork(t *testing.T) {
 
 func TestBidsThatComeToNothingCostNoToken(t *testing.T) {
 	withGate(t, limiter.Config{Rate: 1, Burst: 1, MaxWait: time.Hour}, func(t *testing.T, g gate) {
-		unspent, _ := g.Admit(demand)
+		unspent, _ := seam.Reveal(g.Limiter).Admit(demand)
 		unspent.Release()
 		g.want(demand, 0, nil)
 
@@ -242,7 +242,7 @@ func TestSpareLaneGetsWhatIsLeftOrATenth(t *testing.T) {
 			for i := range 10 + tc.readers {
 				wg.Go(func() {
 					for time.Now().Before(end) {
-						if p, err := g.Admit(seam.Request{Spare: i < 10}); err == nil {
+						if p, err := seam.Reveal(g.Limiter).Admit(seam.Request{Spare: i < 10}); err == nil {
 							if p.Spend(1); i < 10 {
 								spares.Add(1)
 							}

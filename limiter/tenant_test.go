@@ -17,7 +17,7 @@ import (
 // loadWith makes a load of 10 ms, or else one that runs loader. It reports
 // whether the load had a place.
 func (g gate) loadWith(request seam.Request, loader func(parent seam.Permit)) bool {
-	p, err := g.Admit(request)
+	p, err := seam.Reveal(g.Limiter).Admit(request)
 	if err != nil {
 		return false
 	}

@@ -33,15 +33,15 @@ type Change struct {
 // key type, or give their texts as strings.
 func Keys[K comparable](cache string, list ...K) Change {
 	change := Change{cache: cache, kind: kindKey}
-	keyFormat, err := formatOf[K]()
+	keyFormat, err := formatOf(reflect.TypeFor[K]())
 	if err != nil {
 		change.err = err
 		return change
 	}
 	var invalid keys.Errors
 	for _, key := range list {
-		if id, err := keyFormat.ID(key); !invalid.Add(err) {
-			change.items = append(change.items, keyFormat.Text(key, id))
+		if id, err := keyFormat.ID(&key); !invalid.Add(err) {
+			change.items = append(change.items, keyFormat.Text(id))
 		}
 	}
 	change.err = invalid.Err()
@@ -51,15 +51,15 @@ func Keys[K comparable](cache string, list ...K) Change {
 // formats has a *keys.Format for each key type, since making one is slow.
 var formats sync.Map
 
-func formatOf[K comparable]() (*keys.Format[K], error) {
-	if known, ok := formats.Load(reflect.TypeFor[K]()); ok {
-		return known.(*keys.Format[K]), nil
+func formatOf(t reflect.Type) (*keys.Format, error) {
+	if known, ok := formats.Load(t); ok {
+		return known.(*keys.Format), nil
 	}
-	made, err := keys.NewFormat[K]()
+	made, err := keys.NewFormat(t)
 	if err == nil {
-		formats.Store(reflect.TypeFor[K](), &made)
+		formats.Store(t, made)
 	}
-	return &made, err
+	return made, err
 }
 
 // Tags is the change that invalidates the values of the named cache which carry one of the tags.

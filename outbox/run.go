@@ -36,7 +36,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	}
 	defer o.running.Store(false)
 
-	link := seam.Reveal(o.store)(func() seam.OutboxStats { return seam.OutboxStats(o.Stats()) })
+	link := seam.Reveal(o.store).OpenOutboxLink(func() seam.OutboxStats { return seam.OutboxStats(o.Stats()) })
 	defer link.Close()
 	p := &process{Outbox: o, link: link, restUntil: mono.Now()}
 	p.follower = follower{table: o.table, link: link, replicaLags: p.replicaLags}

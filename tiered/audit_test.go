@@ -566,7 +566,7 @@ func TestAuditInAFleet(t *testing.T) {
 	for name, trouble := range map[string]seam.OutboxStats{"outboxBacklog": {Lag: 4 * time.Second}, "outboxProblem": {Problem: "no database"}} {
 		run(name, func(t *testing.T, db *database, _, auditor process[int, string]) {
 			wantSkipped := sampleOnce(t, db, auditor)
-			defer seam.Reveal(auditor.store)(func() seam.OutboxStats { return trouble }).Close()
+			defer seam.Reveal(auditor.store).OpenOutboxLink(func() seam.OutboxStats { return trouble }).Close()
 			wantSkipped()
 		})
 	}

@@ -1,163 +1,37 @@
 package tiered
 
 import (
-	"errors"
-	"fmt"
-	"math"
-	"sync"
-	"sync/atomic"
-	"time"
+	"context"
 
-	"github.com/tiercache/tiercache/bloom"
-	"github.com/tiercache/tiercache/fallback"
-	"github.com/tiercache/tiercache/internal/base/check"
-	"github.com/tiercache/tiercache/internal/base/repeat"
-	"github.com/tiercache/tiercache/internal/base/seam"
-	"github.com/tiercache/tiercache/internal/base/task"
-	"github.com/tiercache/tiercache/internal/base/warning"
-	"github.com/tiercache/tiercache/internal/engine/load"
-	"github.com/tiercache/tiercache/internal/engine/local"
+	"github.com/tiercache/tiercache/internal/engine"
 	"github.com/tiercache/tiercache/internal/keys"
-	"github.com/tiercache/tiercache/internal/redis/format"
-	"github.com/tiercache/tiercache/internal/value/codecs"
-	"github.com/tiercache/tiercache/l1"
-	"github.com/tiercache/tiercache/limiter"
 )
-
-// closeWait is how long Close waits for loads to give their leases back.
-const closeWait = 500 * time.Millisecond
 
 // Cache is a typed, tiered cache. It is safe for concurrent use.
 type Cache[K comparable, V any] struct {
-	// A Cache only wires these units together and passes calls on to them.
-	reader reader[K, V]
-	writer writer[K, V]
-	loads  *load.Runner[K, V]
-
-	// These are kept for Stats, WaitReady and Close.
-	name      string
-	l1        *l1.Store[local.Entry[V]]
-	filter    *bloom.Filter[K] // Nil without Config.Bloom.
-	remote    seam.Remote      // Nil without Config.L2.
-	limiter   *limiter.Limiter
-	health    *load.Health
-	warnings  *warning.List
-	readiness task.Broadcast // It is notified when the cache may have become ready.
-
-	tasks   *task.Group
-	closed  atomic.Bool
-	closing sync.Once
+	// Go compiles these methods again for each K and V, so they only convert
+	// keys and values, and leave the rest to the engine.
+	engine *engine.Cache
+	keys   *keys.Format
+	clone  func(V) V
 }
-
-// localTier is L1 and the table of flights, for one cache's types.
-type localTier[K comparable, V any] = local.Tier[V, load.Flight[K, V]]
 
 // New returns a cache, or an error that names every invalid field. It waits for
 // neither Redis nor the database. The cache must be closed.
 func New[K comparable, V any](cfg Config[K, V]) (*Cache[K, V], error) {
-	var problems check.Fields
-	cfg = cfg.resolve(&problems)
-	c := &Cache[K, V]{name: cfg.Name, limiter: cfg.Limiter, warnings: warning.NewList(cfg.Logger), tasks: task.NewGroup()}
-
-	keyFormat, keyErr := keys.NewFormat[K]()
-	var err error
-	c.l1, err = l1.NewStore[local.Entry[V]](cfg.L1)
-	problems.Nest("L1", err)
-	c.health, err = load.NewHealth(cfg.Breaker, cfg.Limiter, cfg.Logger)
-	problems.Nest("Breaker", err)
-	if cfg.Bloom != nil {
-		c.filter, err = bloom.NewFilter(*cfg.Bloom)
-		problems.Nest("Bloom", err)
-	}
-	if err := errors.Join(keyErr, problems.Err("tiered: Config")); err != nil {
+	e, err := engine.New(cfg.erase())
+	if err != nil {
 		return nil, err
 	}
-	if err := c.connect(cfg, keyFormat); err != nil {
-		return nil, err
-	}
-	return c, nil
+	return &Cache[K, V]{engine: e, keys: e.Keys(), clone: cfg.Clone}, nil
 }
 
-// connect makes the units, gives each what it may touch, and starts the background work.
-func (c *Cache[K, V]) connect(cfg Config[K, V], keyFormat keys.Format[K]) error {
-	tier := local.NewTier[V, load.Flight[K, V]](c.l1)
-	here := &listener[K, V]{keys: keyFormat, local: tier, filter: c.filter, readiness: &c.readiness, warnings: c.warnings}
-	fallbacks := fallback.NewChain(cfg.Fallback)
-	if cfg.L2 != nil {
-		staleFor := max(cfg.StaleWhileRevalidate, fallbacks.Window())
-		var err error
-		c.remote, err = cfg.L2.Attach(seam.Cache{
-			Name: cfg.Name, Version: codecs.Describe[V](cfg.Codec).StoredVersion(cfg.Version),
-			Trust: c.l1.TTL(), Listener: here, Warn: c.warnings.Add, ReplicaLag: cfg.ReplicaLag,
-			Lifetime: cfg.TTL + min(staleFor, math.MaxInt64-cfg.TTL), // The sum must not overflow.
-		})
-		if err != nil {
-			return fmt.Errorf("tiered: Config.L2 is unusable: %w", err)
-		}
-	}
-	c.warnings.Add(keyFormat.Problem())
-	c.warnings.Add(cfg.problem())
-	codec := newEntryCodec(cfg, fallbacks, c.l1.TTL(), c.warnings)
-
-	self := &load.Cache{Name: cfg.Name, ReplicaLag: cfg.ReplicaLag, Warnings: c.warnings}
-	if c.remote != nil {
-		self.StoreID = c.remote.Stats().StoreID
-	}
-
-	c.loads = load.NewRunner(load.Config[K, V]{
-		Cache: self, Load: cfg.Load, LoadMany: cfg.LoadMany, LoadContext: cfg.LoadContext, IsNotFound: cfg.IsNotFound,
-		LoadTimeout: cfg.LoadTimeout, MaxBatch: cfg.MaxBatch, MaxNotFound: cfg.MaxNotFound,
-		Keys: keyFormat, Limiter: cfg.Limiter, Health: c.health, Local: tier, Leases: c.remote, Codec: codec,
-		Tracer: cfg.Tracer.spans(), Tasks: c.tasks, RowFound: c.reader.healFilter,
-	})
-	c.reader = reader[K, V]{
-		keys: keyFormat, strict: cfg.Strict, clone: cfg.Clone, maxBatch: cfg.MaxBatch, partition: cfg.Partition,
-		local: tier, filter: c.filter, redis: c.remote, loads: c.loads, codec: codec, fallback: fallbacks,
-		tracer: cfg.Tracer.spans(), self: self, closed: &c.closed, closing: c.tasks.Context().Done(),
-	}
-	c.reader.counters.init()
-	c.writer = writer[K, V]{
-		name: cfg.Name, keys: keyFormat, strict: cfg.Strict,
-		local: tier, here: here, redis: c.remote, codec: codec, closed: &c.closed,
-	}
-
-	if cfg.ReplicaLag > 0 {
-		group := new(repeat.Group)
-		if c.remote != nil {
-			group = c.remote.(interface{ Repeats() *repeat.Group }).Repeats()
-		}
-		c.writer.repeats = group.NewQueue(cfg.ReplicaLag, c.writer.applyAgain)
-		c.tasks.Go(func() { c.writer.repeats.Run(c.tasks.Context()) })
-	}
-	if c.filter != nil {
-		owner := seam.FilterOwner[K]{ReplicaLag: cfg.ReplicaLag, Logger: cfg.Logger, Changed: c.readiness.Notify}
-		owner.Hash = func(key K) (uint64, error) {
-			id, err := keyFormat.ID(key)
-			return format.Hash(keyFormat.Text(key, id)), err
-		}
-		if c.remote != nil {
-			owner.Shared = c.remote.Filter()
-		}
-		c.filter.Start(owner, c.tasks)
-	}
-	c.startAudit(cfg)
-	return nil
-}
+// WaitReady waits until the feed is up, the filter, if any, is built, and a fleet's
+// limiter has its part of the budget. A cache works before that, so a service need not
+// wait, and should not wait for long: with Redis down, this returns only when ctx ends.
+func (c *Cache[K, V]) WaitReady(ctx context.Context) error { return c.engine.WaitReady(ctx) }
 
 // Close stops the cache and frees its memory. Calls that are waiting, and later
 // ones, return ErrClosed. It is safe beside every other call, and leaves the
 // store open, along with any invalidations that the store has yet to deliver.
-func (c *Cache[K, V]) Close() error {
-	var err error
-	c.closing.Do(func() {
-		c.closed.Store(true)
-		c.readiness.Notify()
-		c.tasks.Stop(closeWait)
-		err = c.writer.repeats.Close()
-		if c.remote != nil {
-			c.remote.Detach()
-		}
-		c.l1.Close()
-	})
-	return err
-}
+func (c *Cache[K, V]) Close() error { return c.engine.Close() }

@@ -1,20 +1,13 @@
 package tiered
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
-	"math"
-	"strconv"
 	"time"
 
 	"github.com/tiercache/tiercache/bloom"
 	"github.com/tiercache/tiercache/breaker"
 	"github.com/tiercache/tiercache/fallback"
-	"github.com/tiercache/tiercache/internal/base/check"
-	"github.com/tiercache/tiercache/internal/engine/audit"
-	"github.com/tiercache/tiercache/internal/redis/format"
-	"github.com/tiercache/tiercache/internal/value/codecs"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/limiter"
@@ -119,48 +112,4 @@ type Config[K comparable, V any] struct {
 	// Tracer, from package tracing, gives a span to each load and to each read that
 	// is not a fresh hit in L1. The default is none.
 	Tracer *Tracer
-}
-
-// resolve fills in defaults, turns "off" into zero, and notes each invalid field in f.
-func (c Config[K, V]) resolve(f *check.Fields) Config[K, V] {
-	check.Require(f, format.ValidName(c.Name), "Name", strconv.Quote(c.Name), format.NameRule)
-	check.Require(f, c.TTL > 0, "TTL", c.TTL, "more than 0")
-	check.Require(f, c.Jitter <= 1, "Jitter", c.Jitter, "at most 1")
-	check.NotNegative(f, "LoadTimeout", c.LoadTimeout)
-	check.NotNegative(f, "MaxBatch", c.MaxBatch)
-	check.Require(f, !math.IsNaN(c.AuditRate), "AuditRate", c.AuditRate, "a number")
-	if c.Codec == nil {
-		var problem string
-		if c.Codec, problem = codecs.Default[V](); problem != "" {
-			f.Fail("Codec", "is nil, and "+problem)
-		}
-	}
-
-	c.LoadTimeout = cmp.Or(c.LoadTimeout, 5*time.Second)
-	c.MaxBatch = cmp.Or(c.MaxBatch, 500)
-	c.Jitter = max(cmp.Or(c.Jitter, 0.1), 0)
-	c.StaleWhileRevalidate = max(cmp.Or(c.StaleWhileRevalidate, min(c.TTL, time.Minute)), 0)
-	c.NotFoundTTL = max(cmp.Or(c.NotFoundTTL, min(c.TTL, time.Minute)), 0)
-	c.MaxNotFound = max(cmp.Or(c.MaxNotFound, 10_000), 0)
-	c.ReplicaLag = max(c.ReplicaLag, 0)
-	c.AuditRate = min(max(c.AuditRate, 0), audit.MaxRate)
-	c.Logger = cmp.Or(c.Logger, slog.Default()).With("cache", c.Name)
-	if c.Strict {
-		c.StaleWhileRevalidate = 0
-		c.Fallback = fallback.Policy[K, V]{StaleIfError: -1}
-	}
-	if c.Limiter == nil {
-		c.Limiter, _ = limiter.New(limiter.Config{}) // The defaults are valid.
-	}
-	return c
-}
-
-// problem returns a warning about a valid Config, or nothing.
-func (c Config[K, V]) problem() string {
-	if c.LoadContext != nil && c.LoadMany != nil && c.Partition == nil {
-		return "LoadContext is set beside LoadMany, so a batch carries many callers' keys under one caller's context. " +
-			"If that context decides which rows a query may see, other tenants' rows are cached as not found. " +
-			"Set Partition to return each key's tenant, or a constant if the context does not decide that."
-	}
-	return ""
 }

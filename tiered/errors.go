@@ -3,35 +3,29 @@ package tiered
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 
-	"github.com/tiercache/tiercache/internal/engine/load"
+	"github.com/tiercache/tiercache/internal/engine"
 	"github.com/tiercache/tiercache/internal/keys"
 )
 
 // Test for these with errors.Is.
 var (
 	// ErrNotFound says that there is no such row. Loaders return it too.
-	ErrNotFound = load.ErrNotFound
+	ErrNotFound = engine.ErrNotFound
 	// ErrOverloaded says that the limiter or the loader's breaker refused the
 	// load, and that there was no fallback.
-	ErrOverloaded = load.ErrOverloaded
+	ErrOverloaded = engine.ErrOverloaded
 	// ErrDeferred says that a write to a Strict cache holds in this process,
 	// and will reach the others once Redis takes it. It needs no retry.
-	ErrDeferred = errors.New("tiered: invalidation deferred until Redis takes it")
+	ErrDeferred = engine.ErrDeferred
 	// ErrInvalidKey says that a key is over 1 KiB, or could not be marshaled.
 	// A loader may return it too, which fails that key alone.
 	ErrInvalidKey = keys.ErrInvalid
 	// ErrClosed says that the cache, or for a write its store, is closed.
-	ErrClosed = load.ErrClosed
+	ErrClosed = engine.ErrClosed
 )
 
-var (
-	errNoLoader   = errors.New("tiered: the key is not cached, and Config has neither Load nor LoadMany; use GetOrLoad")
-	errStaleInput = errors.New("tiered: the loader was given a stale value by another cache, and only a fresh result will do")
-	errStrictSet  = errors.New("tiered: a Strict cache refuses Set, which can lose a race with another write; use Invalidate")
-)
+var errNilLoad = errors.New("tiered: GetOrLoad's load is nil")
 
 // BatchError lists the keys that GetMany could not answer. errors.Is and
 // errors.As see each key's cause.
@@ -48,4 +42,10 @@ func (e *BatchError[K]) Error() string {
 }
 
 // Unwrap returns the causes.
-func (e *BatchError[K]) Unwrap() []error { return slices.Collect(maps.Values(e.Failed)) }
+func (e *BatchError[K]) Unwrap() []error {
+	causes := make([]error, 0, len(e.Failed))
+	for _, err := range e.Failed {
+		causes = append(causes, err)
+	}
+	return causes
+}

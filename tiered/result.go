@@ -1,6 +1,10 @@
 package tiered
 
-import "time"
+import (
+	"time"
+
+	"github.com/tiercache/tiercache/internal/engine"
+)
 
 // Result is a value, with where it came from and how old it is.
 type Result[V any] struct {
@@ -18,10 +22,10 @@ type Source int
 
 // The sources of a Result.
 const (
-	SourceL1 Source = iota + 1
-	SourceL2
-	SourceLoader
-	SourceSubstitute
+	SourceL1         = Source(engine.SourceL1)
+	SourceL2         = Source(engine.SourceL2)
+	SourceLoader     = Source(engine.SourceLoader)
+	SourceSubstitute = Source(engine.SourceSubstitute)
 )
 
 // String returns "l1", "l2", "loader", "substitute" or "none".

@@ -7,6 +7,7 @@ import (
 	"github.com/tiercache/tiercache/breaker"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/stat"
+	"github.com/tiercache/tiercache/internal/engine"
 	"github.com/tiercache/tiercache/internal/engine/audit"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/limiter"
@@ -179,30 +180,33 @@ type HotKey struct {
 }
 
 // Stats returns a snapshot of the cache. It does not talk to Redis.
-func (c *Cache[K, V]) Stats() Stats {
-	loads := c.loads.Counters()
+func (c *Cache[K, V]) Stats() Stats { return statsOf(c.engine) }
+
+func statsOf(cache *engine.Cache) Stats {
+	e := cache.Stats()
+	reads, loads := &e.Reads, e.Loads
 	sizes := Histogram(loads.BatchSizes.Buckets())
 	s := Stats{
-		Name:  c.name,
-		Reads: c.reader.counters.snapshot(),
+		Name: e.Name,
+		Reads: ReadStats{
+			L1: Answers(reads.L1), L2: Answers(reads.L2), Loader: Answers(reads.Loader),
+			Filtered: reads.Filtered, Substituted: reads.Substituted, Overloaded: reads.Overloaded,
+			Canceled: reads.Canceled, Failed: reads.Failed, PeekMisses: reads.PeekMisses,
+		},
 		Loads: LoadStats{
 			OK: loads.OK.Load(), Failed: loads.Failed.Load(), Keys: uint64(sizes.Sum), Expired: loads.KeysExpired.Load(),
 			NotFound: loads.KeysNotFound.Load(), LeaseWaits: loads.LeaseWaits.Load(),
 			Latency: Histogram(loads.Latency.Buckets()), BatchSizes: sizes,
 		},
-		Breaker: c.health.Breaker(), Limiter: c.limiter.Stats(), L1: c.l1.Stats(),
-		MostRead:   hottest(c.reader.counters.mostRead, stat.SampleEvery),
-		MostLoaded: hottest(loads.MostLoaded, 1),
-		Warnings:   c.warnings.All(),
+		Breaker: e.Breaker, Limiter: e.Limiter, L1: e.L1, Filter: e.Filter,
+		MostRead: hottest(e.MostRead, stat.SampleEvery), MostLoaded: hottest(loads.MostLoaded, 1),
+		Warnings: e.Warnings,
 	}
-	if c.remote != nil {
-		s.L2 = l2Stats(c.remote.Stats())
+	if e.L2 != nil {
+		s.L2 = l2Stats(*e.L2)
 	}
-	if c.filter != nil {
-		s.Filter = new(c.filter.Stats())
-	}
-	if c.reader.audit != nil {
-		s.Audit = auditStats(c.reader.audit.Stats())
+	if e.Audit != nil {
+		s.Audit = auditStats(*e.Audit)
 	}
 	return s
 }

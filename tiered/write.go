@@ -2,7 +2,6 @@ package tiered
 
 import (
 	"context"
-	"errors"
 
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/redis/format"
@@ -18,30 +17,25 @@ import (
 // An invalid key is named in the error, and the others are still invalidated. No
 // error is a reason to repeat the transaction.
 func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
-	texts, invalid := c.writer.textsOf(keys)
-	err := c.writer.invalidate(ctx, seam.Change{Keys: texts})
-	if invalid != nil {
-		return errors.Join(invalid, err)
-	}
-	return err
+	return c.engine.Invalidate(ctx, pointersInto(keys))
 }
 
 // InvalidateTags is Invalidate for every value to which Config.Tags gave one of
 // the tags. It takes constant time, however many values those are. Redis
 // remembers up to l2.Config.MaxTags tags; tagged values from before those are misses.
 func (c *Cache[K, V]) InvalidateTags(ctx context.Context, tags ...string) error {
-	return c.writer.invalidate(ctx, seam.Change{Tags: format.Hashes(tags)})
+	return c.engine.Write(ctx, seam.Change{Tags: format.Hashes(tags)})
 }
 
 // Clear is Invalidate for every key, in constant time. It also has the filter
 // built again. Redis drops the old entries as they expire.
 func (c *Cache[K, V]) Clear(ctx context.Context) error {
-	return c.writer.invalidate(ctx, seam.Change{All: true})
+	return c.engine.Write(ctx, seam.Change{All: true})
 }
 
 // Set replaces key's value in every process. The last Set to reach Redis wins,
 // which need not be the last to commit, so prefer Invalidate. A Strict cache
 // refuses Set. One that cannot be stored becomes an Invalidate.
 func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
-	return c.writer.set(ctx, key, value)
+	return c.engine.Set(ctx, &key, &value)
 }

@@ -9,21 +9,14 @@ import (
 // identify does the work on a key that a hit needs.
 func identify[K comparable](key K) func(*testing.B) {
 	return func(b *testing.B) {
-		f, err := keys.NewFormat[K]()
+		f, err := newTyped[K]()
 		if err != nil {
 			b.Fatal(err)
 		}
 		var buf keys.Buffer
 		b.ReportAllocs()
 		for b.Loop() {
-			if f.NeedsBuffer() {
-				_, _ = f.Borrow(key, &buf)
-			} else {
-				_, _ = f.ID(key)
-			}
-			if f.HasVariants() {
-				f.Variant(key)
-			}
+			f.borrow(key, &buf)
 		}
 	}
 }

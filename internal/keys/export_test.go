@@ -22,4 +22,6 @@ func (d Dynamic) Own(key reflect.Value) reflect.Value {
 	return owned
 }
 
+func (f *Format) HasVariants() bool { return len(f.plan.lossy) > 0 || f.plan.nullIsAmbiguous }
+
 var MemberAt = memberAt

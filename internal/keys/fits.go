@@ -8,7 +8,7 @@ import (
 // Fits reports whether text may be that of a key. It looks at the number of parts, and at
 // those that are integers or UUIDs. The text of a NULL always fits: a trigger writes it for
 // a column that may be NULL, whether or not the key's type can be.
-func (f *Format[K]) Fits(text string) bool {
+func (f *Format) Fits(text string) bool {
 	if strings.Contains(text, nullText) {
 		return true
 	}

@@ -2,13 +2,11 @@ package keys_test
 
 import (
 	"testing"
-
-	"github.com/tiercache/tiercache/internal/keys"
 )
 
 func wantFits[K comparable](t *testing.T, want map[string]bool) {
 	t.Helper()
-	format, err := keys.NewFormat[K]()
+	format, err := newTyped[K]()
 	if err != nil {
 		t.Fatal(err)
 	}

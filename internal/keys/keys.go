@@ -29,7 +29,7 @@ type ID struct {
 // the ID alone, but a value may answer only a read of the same Identity.
 type Identity struct {
 	ID
-	Variant uint64 // See Format.Variant. It is zero for nearly every key type.
+	Variant uint64 // See Format.variant. It is zero for nearly every key type.
 }
 
 // Check returns an error that wraps ErrInvalid if text is too long for a key.

@@ -31,13 +31,13 @@ type secret string
 func (secret) MarshalText() ([]byte, error) { return []byte("hidden"), nil }
 func (*secret) UnmarshalText([]byte) error  { return nil }
 
-func newFormat[K comparable](t *testing.T) *keys.Format[K] {
+func newFormat[K comparable](t *testing.T) typed[K] {
 	t.Helper()
-	f, err := keys.NewFormat[K]()
+	f, err := newTyped[K]()
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &f
+	return f
 }
 
 // wantText checks key's text, and that a message with that text names the key again.
@@ -45,12 +45,12 @@ func wantText[K comparable](t *testing.T, key K, want string) {
 	t.Helper()
 	f := newFormat[K](t)
 	id, err := f.ID(key)
-	if got := f.Text(key, id); got != want || err != nil {
+	if got := f.Text(id); got != want || err != nil {
 		t.Errorf("text of %T %v = %q, %v; want %q", key, key, got, err, want)
 	}
 	var buf keys.Buffer
-	if borrowed, err := f.Borrow(key, &buf); borrowed != id || err != nil {
-		t.Errorf("Borrow of %T %v = %v, %v; want %v", key, key, borrowed, err, id)
+	if borrowed, valid := f.borrow(key, &buf); borrowed.ID != id || !valid {
+		t.Errorf("Borrow of %T %v = %v, %v; want %v", key, key, borrowed, valid, id)
 	}
 	if parsed, ok := f.Parse(want); !ok || parsed != id {
 		t.Errorf("Parse(%q) = %v, %v; want the ID of the %T, %v", want, parsed, ok, key, id)

@@ -4,7 +4,9 @@ package keys_test
 
 import (
 	"net/netip"
+	"reflect"
 	"testing"
+	"unsafe"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -15,17 +17,17 @@ import (
 func wantFreeHit[K comparable](t *testing.T, key K) {
 	t.Helper()
 	f := newFormat[K](t)
-	store, err := l1.NewStore[uint64](l1.Config{})
+	store, err := l1.NewStore(l1.Config{}, reflect.TypeFor[uint64]())
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer store.Close()
 	id, _ := f.ID(key)
-	store.Set(id, new(f.Variant(key)), 0, false)
+	store.Set(id, unsafe.Pointer(new(f.variant(key))), 0, false)
 	if n := testing.AllocsPerRun(100, func() {
 		var buf keys.Buffer
-		id, _ := f.Borrow(key, &buf)
-		if variant := store.Get(id); variant == nil || *variant != f.Variant(key) {
+		id, _ := f.borrow(key, &buf)
+		if variant := (*uint64)(store.Get(id.ID)); variant == nil || *variant != id.Variant {
 			t.Fatalf("%T missed", key)
 		}
 	}); n != 0 {
@@ -50,12 +52,11 @@ func TestAHitAllocatesNothing(t *testing.T) {
 func wantAllocations[K comparable](t *testing.T, key K, forID, forOwn float64) {
 	t.Helper()
 	f := newFormat[K](t)
-	var id keys.ID
-	if n := testing.AllocsPerRun(100, func() { id, _ = f.ID(key) }); n != forID {
+	if n := testing.AllocsPerRun(100, func() { _, _ = f.Format.ID(&key) }); n != forID {
 		t.Errorf("ID of %T makes %v allocations, want %v", key, n, forID)
 	}
-	if n := testing.AllocsPerRun(100, func() { key, id = f.Own(key, id) }); n != forOwn {
-		t.Errorf("Own of %T makes %v allocations, want %v", key, n, forOwn)
+	if n := testing.AllocsPerRun(100, func() { f.Clone(&key) }); n != forOwn+1 {
+		t.Errorf("Clone of %T makes %v allocations, want %v besides the key itself", key, n, forOwn)
 	}
 }
 

@@ -6,31 +6,24 @@ import (
 	"unsafe"
 )
 
-// Own returns a key and an ID that are equal to those given, and whose strings
-// share no memory with the caller's. Whatever outlives a call must use them: the
-// caller's strings may lie over a buffer that is used again, or be small parts
-// of large ones. The id must come from ID, not from Borrow.
-//
-// What a pointer in the key points to is not copied, since the copy would not
-// be equal to the key.
-func (f *Format[K]) Own(key K, id ID) (K, ID) {
-	refs := &f.plan.references
-	if len(refs.interfaces) > 0 {
-		onHeap := heapCopy(key)
-		refs.own(onHeap)
-		return *(*K)(onHeap), id
-	}
-	refs.ownStrings(unsafe.Pointer(&key))
+// Whatever outlives a call must not use the caller's strings: they may lie over a buffer
+// that is used again, or be small parts of large ones.
+
+// Own returns an equal ID whose text shares no memory with the caller's key.
+func (f *Format) Own(id ID) ID {
 	if f.kind == kindString {
-		id.Text = *(*string)(unsafe.Pointer(&key))
+		id.Text = strings.Clone(id.Text)
 	}
-	return key, id
+	return id
 }
 
-// Clone is Own for a key whose ID is not needed.
-func (f *Format[K]) Clone(key K) K {
-	key, _ = f.Own(key, ID{})
-	return key
+// Clone returns an equal key whose strings share no memory with the caller's. What a pointer
+// in the key points to is not copied, since the copy would not be equal to the key.
+func (f *Format) Clone(key any) any {
+	clone := reflect.New(f.plan.typ)
+	clone.Elem().Set(reflect.ValueOf(key).Elem())
+	f.plan.references.own(clone.UnsafePointer())
+	return clone.Interface()
 }
 
 // references says where a type holds memory that may be the caller's.

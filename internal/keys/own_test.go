@@ -15,7 +15,7 @@ func wantOwned[K comparable](t *testing.T, build func(string) K) {
 	f, buf := newFormat[K](t), []byte("aa")
 	key := build(unsafe.String(&buf[0], len(buf)))
 	id, _ := f.ID(key)
-	key, id = f.Own(key, id)
+	key, id = f.own(key, id)
 	copy(buf, "bb")
 	if want, _ := f.ID(build("aa")); key != build("aa") || id != want {
 		t.Errorf("%T is %v with ID %v, want %v with %v", key, key, id, build("aa"), want)
@@ -46,7 +46,7 @@ func TestAnIDOutlivesTheBufferOfMarshalText(t *testing.T) {
 func TestAnEmptyStringPinsNothing(t *testing.T) {
 	f, large := newFormat[string](t), strings.Repeat("k", 1000)
 	id, _ := f.ID(large[:0])
-	if key, id := f.Own(large[:0], id); unsafe.StringData(key) == unsafe.StringData(large) || unsafe.StringData(id.Text) == unsafe.StringData(large) {
+	if key, id := f.own(large[:0], id); unsafe.StringData(key) == unsafe.StringData(large) || unsafe.StringData(id.Text) == unsafe.StringData(large) {
 		t.Error("the owned key points into the string that it was cut from")
 	}
 }

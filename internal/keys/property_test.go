@@ -151,7 +151,7 @@ func FuzzStructKeysParseAndStayApart(f *testing.F) {
 		if errA != nil || errB != nil {
 			t.Skip("too long")
 		}
-		if parsed, ok := format.Parse(format.Text(a, idA)); !ok || parsed != idA || (idA == idB) != (a == b) {
+		if parsed, ok := format.Parse(format.Text(idA)); !ok || parsed != idA || (idA == idB) != (a == b) {
 			t.Errorf("%#v is %v and parses as %v, and %#v is %v", a, idA, parsed, b, idB)
 		}
 	})

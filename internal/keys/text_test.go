@@ -108,7 +108,7 @@ func TestAStructIsInvalidIfAFieldIsOrIfItIsTooLong(t *testing.T) {
 }
 
 func refusal[K comparable]() error {
-	_, err := keys.NewFormat[K]()
+	_, err := newTyped[K]()
 	return err
 }
 

@@ -8,28 +8,21 @@ import (
 	"unsafe"
 )
 
-// HasVariants reports whether Variant can be other than zero for any key.
-func (f *Format[K]) HasVariants() bool { return len(f.plan.lossy) > 0 || f.plan.nullIsAmbiguous }
-
-// Variant tells apart keys that have the same text, because a MarshalText leaves
+// variant tells apart keys that have the same text, because a MarshalText leaves
 // data out. An entry may answer only a key with the same text and variant.
 //
 // It is zero for a key whose text says everything. It depends only on the key,
 // and is the same in every process and on every platform.
-func (f *Format[K]) Variant(key K) uint64 {
-	if !f.HasVariants() {
+func (f *Format) variant(key, onHeap unsafe.Pointer) uint64 {
+	if len(f.plan.lossy) == 0 && !f.plan.nullIsAmbiguous {
 		return 0
 	}
-	var onHeap unsafe.Pointer
-	if len(f.plan.lossy) > 0 {
-		onHeap = heapCopy(key)
-	}
-	return f.plan.variant(unsafe.Pointer(&key), onHeap)
+	return f.plan.variant(key, onHeap)
 }
 
 // Problem returns a sentence that says what the text of every key leaves out,
 // and what to change, or "" if nothing is known to be wrong with every key.
-func (f *Format[K]) Problem() string {
+func (f *Format) Problem() string {
 	for _, part := range f.plan.lossy {
 		if cause := part.probed.cause(); cause != "" {
 			return f.plan.problem(part, cause)
@@ -40,11 +33,11 @@ func (f *Format[K]) Problem() string {
 
 // ProblemWith is Problem, and also finds what only some keys show. It is "" for
 // a key whose variant is zero. The sentence has none of the key's contents.
-func (f *Format[K]) ProblemWith(key K) string {
+func (f *Format) ProblemWith(key any) string {
 	if problem := f.Problem(); problem != "" || len(f.plan.lossy) == 0 {
 		return problem
 	}
-	onHeap := heapCopy(key)
+	onHeap := addressOf(key)
 	for _, part := range f.plan.lossy {
 		if cause := part.probed.in(part.in(onHeap)).cause(); cause != "" {
 			return f.plan.problem(part, cause)

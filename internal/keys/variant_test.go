@@ -18,15 +18,15 @@ type identity struct {
 	variant uint64
 }
 
-func identityOf[K comparable](t *testing.T, f *keys.Format[K], key K) identity {
+func identityOf[K comparable](t *testing.T, f typed[K], key K) identity {
 	t.Helper()
 	id, err := f.ID(key)
 	if err != nil {
 		t.Fatal(err)
 	}
-	variant := f.Variant(key)
-	if variant != 0 && !f.HasVariants() {
-		t.Errorf("%T has no variants, and %v has one", key, key)
+	variant := f.variant(key)
+	if hit, _ := f.borrow(key, new(keys.Buffer)); hit.Variant != variant {
+		t.Errorf("%T %v has the variant %d, and %d in a hit", key, key, variant, hit.Variant)
 	}
 	return identity{id, variant}
 }
@@ -39,7 +39,7 @@ func wantApart[K comparable](t *testing.T, a, b K, cause string) {
 	if x, y := identityOf(t, f, a), identityOf(t, f, b); x.id != y.id || x.variant == y.variant {
 		t.Errorf("%T: keys are %v and %v, want one text and two variants", a, x, y)
 	}
-	if problem := f.ProblemWith(a); !strings.Contains(problem, cause) || cause == "" && problem != "" {
+	if problem := f.ProblemWith(&a); !strings.Contains(problem, cause) || cause == "" && problem != "" {
 		t.Errorf("%T: problem is %q, want %q in it", a, problem, cause)
 	}
 }
@@ -68,7 +68,7 @@ func TestAPromotedMarshalTextNeverMergesKeys(t *testing.T) {
 
 	// An earlier release stored any tenant's value without a variant.
 	f := newFormat[tenantUUID](t)
-	if f.Variant(tenantUUID{}) == 0 || f.Problem() == "" {
+	if f.variant(tenantUUID{}) == 0 || f.Problem() == "" {
 		t.Error("the zero key has no variant, or the type is not reported before any key is seen")
 	}
 }
@@ -128,7 +128,7 @@ func TestSoundTypesHaveNoVariants(t *testing.T) {
 func wantNoVariant[K comparable](t *testing.T, key K) {
 	t.Helper()
 	f := newFormat[K](t)
-	if variant, problem := f.Variant(key), f.ProblemWith(key); variant != 0 || problem != "" {
+	if variant, problem := f.variant(key), f.ProblemWith(&key); variant != 0 || problem != "" {
 		t.Errorf("%T %v has variant %x and problem %q, want neither", key, key, variant, problem)
 	}
 }
@@ -147,7 +147,7 @@ func TestProblemIsASentenceWithoutTheKey(t *testing.T) {
 		"keys_test.forgetful leaves out the field Tenant. Such keys get their own values, but they evict and invalidate " +
 		"each other. Remove MarshalText and UnmarshalText from keys_test.forgetful (if it gets them from an embedded " +
 		"field, give that field a name), and the cache will write every field itself."
-	if got := newFormat[forgetful](t).ProblemWith(forgetful{Tenant: 7, Name: "private"}); got != want {
+	if got := newFormat[forgetful](t).ProblemWith(&forgetful{Tenant: 7, Name: "private"}); got != want {
 		t.Errorf("problem is %q, want %q", got, want)
 	}
 }
@@ -155,14 +155,14 @@ func TestProblemIsASentenceWithoutTheKey(t *testing.T) {
 func TestVariantLeavesTheCallersMemoryAlone(t *testing.T) {
 	type viaPointer struct{ *forgetful }
 	key := viaPointer{&forgetful{Tenant: 7, Name: "a"}}
-	if newFormat[viaPointer](t).Variant(key) == 0 || *key.forgetful != (forgetful{Tenant: 7, Name: "a"}) {
+	if newFormat[viaPointer](t).variant(key) == 0 || *key.forgetful != (forgetful{Tenant: 7, Name: "a"}) {
 		t.Errorf("the key has no variant, or has changed to %v", *key.forgetful)
 	}
 }
 
 func wantVariant[K comparable](t *testing.T, key K, want uint64) {
 	t.Helper()
-	if got := newFormat[K](t).Variant(key); got != want {
+	if got := newFormat[K](t).variant(key); got != want {
 		t.Errorf("variant of %T is %#016x, want %#016x", key, got, want)
 	}
 }

@@ -25,9 +25,10 @@ type BuildsPausedError struct{ Losses int }
 func (BuildsPausedError) Error() string { return "builds of the filter are paused" }
 
 // FilterOwner is what a filter needs from its cache.
-type FilterOwner[K comparable] struct {
-	Hash       func(K) (uint64, error) // Returns the hash of a key's text.
-	Shared     SharedFilter            // Nil if the cache has no L2.
+type FilterOwner struct {
+	// Hash returns the hash of a key's text, given a pointer to the key.
+	Hash       func(key any) (uint64, error)
+	Shared     SharedFilter // Nil if the cache has no L2.
 	ReplicaLag time.Duration
 	Logger     *slog.Logger
 	// Changed, which may be nil, is called after the filter has installed a

@@ -12,8 +12,7 @@ type Limits struct {
 	Burst, MaxInFlight int
 }
 
-// Sharer is the side of a limiter through which a store makes it part of a fleet. Caches
-// use only the last two methods, which work on any limiter.
+// Sharer is the side of a limiter through which a store makes it part of a fleet.
 type Sharer interface {
 	// SetShare applies at once. It returns the slots that are in use, which may
 	// be more than the share allows until their loads end.
@@ -22,10 +21,6 @@ type Sharer interface {
 	SetOverride(Limits)
 	// TakeUsage returns what has happened since it was last called.
 	TakeUsage() Usage
-	// NoteLoadTimeout is called by each cache that uses the limiter.
-	NoteLoadTimeout(time.Duration)
-	// Joining returns that field of the share, and a channel that is closed when it changes.
-	Joining() (joining bool, changed <-chan struct{})
 }
 
 // Share is one process's part of a fleet's budget.

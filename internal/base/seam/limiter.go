@@ -8,12 +8,19 @@ import (
 	"time"
 )
 
-// Request asks the limiter for a permit.
-type Request = Bid
+// Limiter is the side of a limiter that the other units use.
+type Limiter interface {
+	// Admit waits for a permit.
+	Admit(Request) (Permit, error)
+	// NoteLoadTimeout is called by each cache that uses the limiter.
+	NoteLoadTimeout(time.Duration)
+	// Joining returns that field of the share, and a channel that is closed when it changes.
+	Joining() (joining bool, changed <-chan struct{})
+	Sharer
+}
 
-// Bid declares Request. The API check compares the type names in exported
-// signatures, and Limiter.Admit was released with this one.
-type Bid struct {
+// Request asks the limiter for a permit.
+type Request struct {
 	// Spare takes only the capacity that others leave, and a tenth when they leave none.
 	Spare bool
 	// Batched says that one permit will serve this request and others with it,

@@ -5,10 +5,6 @@ import (
 	"time"
 )
 
-// OpenOutboxLink connects a running outbox to a store, whose statistics then include
-// what stats returns.
-type OpenOutboxLink func(stats func() OutboxStats) OutboxLink
-
 // OutboxLink is what a running outbox needs of a store. One goroutine uses it.
 //
 // A position is a number that rises with the outbox's rows, in the order of their commits.

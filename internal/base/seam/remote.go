@@ -14,6 +14,15 @@ import (
 // ErrStoreClosed is returned for a write that a closed store cannot keep.
 var ErrStoreClosed = errors.New("l2: store is closed")
 
+// Store is the side of a store that the other units use.
+type Store interface {
+	// Attach connects a cache.
+	Attach(Cache) (Remote, error)
+	// OpenOutboxLink connects a running outbox. The store's statistics then include what
+	// stats returns.
+	OpenOutboxLink(stats func() OutboxStats) OutboxLink
+}
+
 // Cache describes a cache that attaches to a store.
 type Cache struct {
 	Name    string

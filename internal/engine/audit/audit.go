@@ -39,8 +39,8 @@ const (
 )
 
 // Answer is a value or an absence.
-type Answer[V any] struct {
-	Value  V
+type Answer struct {
+	Value  any // A pointer to it.
 	Absent bool
 	// LoadedAt is when its load began, and FreshUntil is when it expires.
 	LoadedAt, FreshUntil mono.Time
@@ -48,24 +48,24 @@ type Answer[V any] struct {
 
 // Sample is an answer that a read was given. Its Value is the cached one, and must not be
 // changed. Its Key is a copy.
-type Sample[K, V any] struct {
-	Answer[V]
-	Key  K
+type Sample struct {
+	Answer
+	Key  any
 	Text string
 	// Values has the context values that the read would have given the loader.
 	Values context.Context
 }
 
 // Cache is what the audit needs of the cache that it audits.
-type Cache[K, V any] interface {
+type Cache interface {
 	// Load asks the loader and stores nothing. It reports false if there is no capacity
 	// to spare, or if the load fails or rests on a doubtful answer from another cache.
-	Load(s *Sample[K, V]) (Answer[V], bool)
+	Load(s *Sample) (Answer, bool)
 	// Confirm is Load, except that the caches which the loader reads ask their loaders too.
-	Confirm(s *Sample[K, V]) (Answer[V], bool)
+	Confirm(s *Sample) (Answer, bool)
 	// Cached returns the fresh answer that a tier has for the key, once this process
 	// has heard of every invalidation that was delivered.
-	Cached(ctx context.Context, key K) (Answer[V], bool)
+	Cached(ctx context.Context, key any) (Answer, bool)
 	// Disruptions counts the events that may have held up an invalidation. It reports
 	// false while one of them lasts.
 	Disruptions() (count uint64, healthy bool)
@@ -74,8 +74,8 @@ type Cache[K, V any] interface {
 }
 
 // Config configures an Auditor.
-type Config[K, V any] struct {
-	Cache Cache[K, V]
+type Config struct {
+	Cache Cache
 	// Rate is the samples a second. It is more than 0, and at most MaxRate.
 	Rate float64
 	// Wait is the longest that an invalidation may take to follow its commit.
@@ -87,9 +87,9 @@ type Config[K, V any] struct {
 }
 
 // Auditor audits one cache. It is safe for concurrent use.
-type Auditor[K, V any] struct {
-	sampler[Sample[K, V]]
-	cfg      Config[K, V]
+type Auditor struct {
+	sampler
+	cfg      Config
 	unsteady unsteadyPlaces
 	findings findings
 
@@ -98,8 +98,8 @@ type Auditor[K, V any] struct {
 }
 
 // Start returns an Auditor that is waiting for samples.
-func Start[K, V any](cfg Config[K, V]) *Auditor[K, V] {
-	a := &Auditor[K, V]{cfg: cfg, checking: map[string]bool{}}
+func Start(cfg Config) *Auditor {
+	a := &Auditor{cfg: cfg, checking: map[string]bool{}}
 	a.unsteady.warnings, a.unsteady.recent = cfg.Warnings, map[string]*quickChanges{}
 	a.findings.logger, a.findings.logging.Interval = cfg.Logger, logEvery
 	cfg.Tasks.Go(a.run)
@@ -107,11 +107,11 @@ func Start[K, V any](cfg Config[K, V]) *Auditor[K, V] {
 }
 
 // Stats returns what the audit has found so far.
-func (a *Auditor[K, V]) Stats() Stats { return a.findings.snapshot() }
+func (a *Auditor) Stats() Stats { return a.findings.snapshot() }
 
 // run takes one sample from each period. A period is a second at most, so that a
 // sample and its context values are recent even at a low rate.
-func (a *Auditor[K, V]) run() {
+func (a *Auditor) run() {
 	ticker := time.NewTicker(time.Duration(float64(time.Second) / max(a.cfg.Rate, 1)))
 	defer ticker.Stop()
 	pace := rate.NewLimiter(rate.Limit(a.cfg.Rate), 2) // A burst of 1 would turn down a tick that comes early.
@@ -127,7 +127,7 @@ func (a *Auditor[K, V]) run() {
 	}
 }
 
-func (a *Auditor[K, V]) startCheck(s *Sample[K, V]) {
+func (a *Auditor) startCheck(s *Sample) {
 	if !a.beginChecking(s.Text) {
 		a.findings.countSkipped()
 		return
@@ -147,7 +147,7 @@ func (a *Auditor[K, V]) startCheck(s *Sample[K, V]) {
 }
 
 // beginChecking reports false if the key is being checked already, or too many are.
-func (a *Auditor[K, V]) beginChecking(text string) bool {
+func (a *Auditor) beginChecking(text string) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.checking[text] || len(a.checking) == maxChecks {
@@ -157,7 +157,7 @@ func (a *Auditor[K, V]) beginChecking(text string) bool {
 	return true
 }
 
-func (a *Auditor[K, V]) endChecking(text string) {
+func (a *Auditor) endChecking(text string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	delete(a.checking, text)

@@ -20,7 +20,7 @@ const (
 )
 
 // check counts s as right, wrong or skipped, and repairs it if it is wrong.
-func (a *Auditor[K, V]) check(ctx context.Context, s *Sample[K, V]) {
+func (a *Auditor) check(ctx context.Context, s *Sample) {
 	switch wrongAt, decided := a.judge(ctx, s); {
 	case !decided:
 		a.findings.countSkipped()
@@ -36,7 +36,7 @@ func (a *Auditor[K, V]) check(ctx context.Context, s *Sample[K, V]) {
 }
 
 // judge returns the places at which s is wrong, or false if it cannot tell.
-func (a *Auditor[K, V]) judge(ctx context.Context, s *Sample[K, V]) (wrongAt places, decided bool) {
+func (a *Auditor) judge(ctx context.Context, s *Sample) (wrongAt places, decided bool) {
 	disruptions, healthy := a.cfg.Cache.Disruptions()
 	if !healthy || !a.couldBeFoundWrong(s) {
 		return nil, false
@@ -62,13 +62,13 @@ func (a *Auditor[K, V]) judge(ctx context.Context, s *Sample[K, V]) (wrongAt pla
 }
 
 // couldBeFoundWrong keeps the count honest. A sample that could only ever be found right is left out.
-func (a *Auditor[K, V]) couldBeFoundWrong(s *Sample[K, V]) bool {
+func (a *Auditor) couldBeFoundWrong(s *Sample) bool {
 	return s.FreshUntil > mono.Now().Add(a.cfg.Wait) && (s.Absent || !a.unsteady.ignored(s.Text).cover(wholeValue))
 }
 
 // outlastedWait reports whether the sampled entry is still cached, although nothing has
 // held up invalidations since they were counted.
-func (a *Auditor[K, V]) outlastedWait(ctx context.Context, s *Sample[K, V], disruptionsBefore uint64) bool {
+func (a *Auditor) outlastedWait(ctx context.Context, s *Sample, disruptionsBefore uint64) bool {
 	cached, found := a.cfg.Cache.Cached(ctx, s.Key)
 	disruptions, healthy := a.cfg.Cache.Disruptions()
 	return found && healthy && disruptions == disruptionsBefore &&
@@ -77,9 +77,9 @@ func (a *Auditor[K, V]) outlastedWait(ctx context.Context, s *Sample[K, V], disr
 
 // confirm loads the key again and again, and returns those of the suspect places at which
 // every load agrees with the first. It returns none if a load fails.
-func (a *Auditor[K, V]) confirm(s *Sample[K, V], first Answer[V], suspect places) (steady places) {
+func (a *Auditor) confirm(s *Sample, first Answer, suspect places) (steady places) {
 	steady = suspect
-	var previous Answer[V]
+	var previous Answer
 	var changed places
 	needed := confirmations
 	// It takes two loads in a row to show that the result changes on every call.

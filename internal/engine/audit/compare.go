@@ -22,14 +22,14 @@ const (
 // are not compared, because a codec may write a map in any order. Nor does the order of a list
 // count. A query without ORDER BY may give one order for hours and then another, and so
 // repeating the load would not show that the order means nothing.
-func compare[V any](a, b *Answer[V]) places {
+func compare(a, b *Answer) places {
 	switch {
 	case a.Absent != b.Absent:
 		return places{existence}
 	case a.Absent:
 		return nil
 	}
-	return valuediff.PathsInAnyOrder(&a.Value, &b.Value)
+	return valuediff.PathsInAnyOrder(a.Value, b.Value)
 }
 
 // cover reports whether place is one of p, or lies inside one of them.

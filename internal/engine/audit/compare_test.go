@@ -49,7 +49,7 @@ func TestCompare(t *testing.T) {
 		"another type in an interface":    {order{Extra: 1}, order{Extra: int64(1)}, places{"Extra"}},
 		"times in another order and zone": {order{At: []time.Time{time.Unix(1, 0), time.Unix(2, 0)}}, order{At: []time.Time{time.Unix(2, 0).In(time.FixedZone("", 3600)), time.Unix(1, 0)}}, nil},
 	} {
-		if got := compare(&Answer[order]{Value: c.a}, &Answer[order]{Value: c.b}); !slices.Equal(got, c.want) {
+		if got := compare(&Answer{Value: &c.a}, &Answer{Value: &c.b}); !slices.Equal(got, c.want) {
 			t.Errorf("%s: the values differ at %q, want %q", name, got, c.want)
 		}
 	}
@@ -60,12 +60,12 @@ func TestCompareEndsOnACycle(t *testing.T) {
 		Name  string
 		Links []*node
 	}
-	star := func(names ...string) *Answer[*node] {
+	star := func(names ...string) *Answer {
 		hub := new(node)
 		for _, name := range names {
 			hub.Links = append(hub.Links, &node{name, []*node{hub, hub}})
 		}
-		return &Answer[*node]{Value: hub}
+		return &Answer{Value: &hub}
 	}
 	if got := compare(star("a", "b"), star("b", "a")); len(got) > 0 {
 		t.Errorf("links in another order differ at %q", got)

@@ -10,22 +10,22 @@ import (
 //
 // Each read draws a number, and the highest wins. Among n reads, about ln n are in the
 // lead at some time, and only those do more than draw.
-type sampler[S any] struct {
+type sampler struct {
 	highest atomic.Uint64
-	leader  atomic.Pointer[S]
+	leader  atomic.Pointer[Sample]
 }
 
 // Picks reports whether a read is to call Offer. It takes no lock.
-func (s *sampler[S]) Picks() bool {
+func (s *sampler) Picks() bool {
 	drawn, highest := rand.Uint64(), s.highest.Load()
 	return drawn > highest && s.highest.CompareAndSwap(highest, drawn)
 }
 
 // Offer makes sample the one of this period, unless a later read is picked too.
-func (s *sampler[S]) Offer(sample *S) { s.leader.Store(sample) }
+func (s *sampler) Offer(sample *Sample) { s.leader.Store(sample) }
 
 // take returns the sample of the period that has ended, or nil, and begins the next.
-func (s *sampler[S]) take() *S {
+func (s *sampler) take() *Sample {
 	sample := s.leader.Swap(nil)
 	s.highest.Store(0)
 	return sample

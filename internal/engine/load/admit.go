@@ -15,12 +15,12 @@ const warmWait = time.Second
 // admit waits until the limiter and the breaker allow a call for req's flights, and
 // for any others that can go along. It returns nil if the flights were refused,
 // which completes them, or have all gone along in other calls.
-func (r *Runner[K, V]) admit(req *request[K, V]) *call[K, V] {
+func (r *Runner) admit(req *request) *call {
 	if r.cfg.Health.breaker.State() == breaker.Open {
 		r.fail(r.queue.remove(req), ErrBreakerOpen)
 		return nil
 	}
-	permit, err := r.cfg.Limiter.Admit(r.limiterRequest(req))
+	permit, err := seam.Reveal(r.cfg.Limiter).Admit(r.limiterRequest(req))
 	if errors.Is(err, seam.ErrWithdrawn) { // No flight is left in req, unless the cache is closing.
 		r.abandon(r.queue.remove(req))
 		return nil
@@ -44,7 +44,7 @@ func (r *Runner[K, V]) admit(req *request[K, V]) *call[K, V] {
 	for _, f := range flights {
 		f.moveTo(admitted)
 	}
-	c := &call[K, V]{
+	c := &call{
 		Caller:  Caller{owner: r.cfg.Cache, limiter: r.cfg.Limiter, permit: permit, parent: req.parent},
 		flights: flights, tellBreaker: tellBreaker, isProbe: isProbe, wellUntil: req.wellUntil,
 	}
@@ -55,7 +55,7 @@ func (r *Runner[K, V]) admit(req *request[K, V]) *call[K, V] {
 }
 
 // limiterRequest says in the limiter's terms what req's priority means.
-func (r *Runner[K, V]) limiterRequest(req *request[K, V]) seam.Request {
+func (r *Runner) limiterRequest(req *request) seam.Request {
 	terms := seam.Request{
 		Partition: req.group.partition, Batched: req.batchable(), Withdrawn: req.withdrawn, Stopped: r.cfg.Tasks.Context().Done(),
 	}
@@ -73,7 +73,7 @@ func (r *Runner[K, V]) limiterRequest(req *request[K, V]) seam.Request {
 }
 
 // reportNoSpareCapacity tells the callers of req's flights that those have to queue.
-func (req *request[K, V]) reportNoSpareCapacity() {
+func (req *request) reportNoSpareCapacity() {
 	for _, f := range req.flights {
 		if f.hasQueued.CompareAndSwap(false, true) {
 			close(f.noSpareCapacity)

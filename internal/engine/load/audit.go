@@ -29,7 +29,7 @@ const (
 
 // Audit calls the cache's own loader for m, from spare capacity. It takes no lease, stores
 // nothing and tells the breaker nothing. It returns nil unless the result can be relied on.
-func (r *Runner[K, V]) Audit(values context.Context, m Miss[K, V], step AuditStep) *local.Entry[V] {
+func (r *Runner) Audit(values context.Context, m Miss, step AuditStep) *local.Entry {
 	if r.cfg.Health.breaker.State() != breaker.Closed || r.cfg.Health.mustLoadAlone(m.ID) {
 		return nil
 	}
@@ -48,7 +48,7 @@ func (r *Runner[K, V]) Audit(values context.Context, m Miss[K, V], step AuditSte
 
 // admitAudit returns a permit, or nil. The spare lane alone would not do, since it has a
 // tenth of the places even when reads are waiting for them.
-func (r *Runner[K, V]) admitAudit(partition string, step AuditStep) seam.Permit {
+func (r *Runner) admitAudit(partition string, step AuditStep) seam.Permit {
 	s := r.cfg.Limiter.Stats()
 	if s.Queued > 0 || 2*s.InFlight >= s.Limits.MaxInFlight {
 		return nil
@@ -59,7 +59,7 @@ func (r *Runner[K, V]) admitAudit(partition string, step AuditStep) seam.Permit 
 	} else if !r.headroom.allows(s) {
 		return nil
 	}
-	permit, _ := r.cfg.Limiter.Admit(terms)
+	permit, _ := seam.Reveal(r.cfg.Limiter).Admit(terms)
 	return permit
 }
 

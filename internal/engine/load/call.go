@@ -13,9 +13,9 @@ import (
 )
 
 // call is one call of the loader, for one flight or a batch, from its admission on.
-type call[K comparable, V any] struct {
+type call struct {
 	Caller
-	flights []*Flight[K, V]
+	flights []*Flight
 	// asked is the moment before the leases were asked for. The rows are no older than that.
 	asked local.Moment
 	// tellBreaker must be called once, with the call's outcome.
@@ -27,17 +27,17 @@ type call[K comparable, V any] struct {
 }
 
 // row is the loader's answer for one flight, in the forms for both tiers.
-type row[V any] struct {
+type row struct {
 	forRedis seam.Entry
-	entry    *local.Entry[V]
+	entry    *local.Entry
 	err      error // The value could not be encoded.
 }
 
 // callWithoutLease returns a call for m that no caller waits for, and whose result is not stored.
-func (r *Runner[K, V]) callWithoutLease(values context.Context, m Miss[K, V], permit seam.Permit) *call[K, V] {
-	return &call[K, V]{
+func (r *Runner) callWithoutLease(values context.Context, m Miss, permit seam.Permit) *call {
+	return &call{
 		Caller:  Caller{owner: r.cfg.Cache, limiter: r.cfg.Limiter, permit: permit},
-		flights: []*Flight[K, V]{{miss: m, kind: private, values: values, trace: r.newTrace(m.span)}}, asked: r.cfg.Local.Now(),
+		flights: []*Flight{{miss: m, kind: private, values: values, trace: r.newTrace(m.span)}}, asked: r.cfg.Local.Now(),
 	}
 }
 
@@ -47,7 +47,7 @@ func (r *Runner[K, V]) callWithoutLease(values context.Context, m Miss[K, V], pe
 // The loader runs in a goroutine of its own, which is left behind if it ignores
 // its context. That goroutine keeps the permit until the loader returns, since its
 // query may still be running in the database.
-func (r *Runner[K, V]) callLoader(c *call[K, V]) (_ []row[V], err error) {
+func (r *Runner) callLoader(c *call) (_ []row, err error) {
 	for _, f := range c.flights {
 		f.moveTo(loading)
 		c.ids = append(c.ids, f.miss.ID)
@@ -65,7 +65,7 @@ func (r *Runner[K, V]) callLoader(c *call[K, V]) (_ []row[V], err error) {
 		defer watchedCalls.Add(-1)
 	}
 
-	var rows []row[V]
+	var rows []row
 	returned, began := make(chan error, 1), mono.Now()
 	go guard.Run("the loader", func() (err error) {
 		rows, err = r.loadRows(ctx, c)

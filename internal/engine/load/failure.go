@@ -16,7 +16,7 @@ const wellFor = 500 * time.Millisecond
 
 // handleFailure decides who is to blame for a call that has failed with err. It tells the
 // breaker, and then either fails the flights or sends them back to the queue in two halves.
-func (r *Runner[K, V]) handleFailure(c *call[K, V], err error) {
+func (r *Runner) handleFailure(c *call, err error) {
 	health := r.cfg.Health
 	switch {
 	case isRefusal(err) || c.servesRecheck(r.cfg.Cache):
@@ -37,7 +37,7 @@ func (r *Runner[K, V]) handleFailure(c *call[K, V], err error) {
 // blameKeysOrDatabase handles an error that a bad key and a sick database would both give.
 // It rechecks the database when something depends on the difference: the breaker would
 // open, or a batch would be halved.
-func (r *Runner[K, V]) blameKeysOrDatabase(c *call[K, V], err error) {
+func (r *Runner) blameKeysOrDatabase(c *call, err error) {
 	health := r.cfg.Health
 	wouldOpen := health.recordOutcome(c.ids, err) == breaker.Failure && (c.isProbe || health.countTowardsRecheck())
 	if !wouldOpen && (len(c.flights) == 1 || mono.Now() < c.wellUntil) {
@@ -68,7 +68,7 @@ func (r *Runner[K, V]) blameKeysOrDatabase(c *call[K, V], err error) {
 
 // blameKeys gives err to the key that caused it. For a batch, that takes loading each half
 // on its own, under the limiter like any other load.
-func (r *Runner[K, V]) blameKeys(c *call[K, V], err error) {
+func (r *Runner) blameKeys(c *call, err error) {
 	if len(c.flights) == 1 {
 		r.failLoad(c.flights, err)
 		return

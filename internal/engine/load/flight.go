@@ -12,14 +12,14 @@ import (
 )
 
 // Miss is a key that no tier could answer, with what its read has learned.
-type Miss[K comparable, V any] struct {
+type Miss struct {
 	// These share no memory with the caller, whom a flight may outlive.
-	Key  K
+	Key  any
 	ID   keys.Identity
 	Text string
 
 	// Load is the function given to GetOrLoad, or nil.
-	Load     func(context.Context) (V, error)
+	Load     func(context.Context) (any, error)
 	Priority Priority
 	// Partition is the key's tenant. It is empty if the cache has none.
 	Partition string
@@ -47,9 +47,9 @@ type Miss[K comparable, V any] struct {
 }
 
 // Flight is the load of one key, shared by the callers in this process.
-type Flight[K comparable, V any] struct {
+type Flight struct {
 	// These never change.
-	miss       Miss[K, V] // That of the caller who started the flight.
+	miss       Miss // That of the caller who started the flight.
 	kind       kind
 	began      local.Moment
 	values     context.Context // The values that its loader may see.
@@ -65,8 +65,8 @@ type Flight[K comparable, V any] struct {
 
 	// The queue's lock guards these.
 	priority Priority
-	parent   *Caller        // A call of a loader that is waiting for this flight, or nil.
-	request  *request[K, V] // Nil unless the flight is waiting for a permit.
+	parent   *Caller  // A call of a loader that is waiting for this flight, or nil.
+	request  *request // Nil unless the flight is waiting for a permit.
 
 	// noSpareCapacity is nil unless the flight began at the priority Spare or lower.
 	// Whoever sets hasQueued closes it.
@@ -74,7 +74,7 @@ type Flight[K comparable, V any] struct {
 	hasQueued       atomic.Bool
 
 	completed chan struct{} // It is closed once result is set.
-	result    Result[V]
+	result    Result
 }
 
 // kind says who waits for a flight.
@@ -98,9 +98,9 @@ const (
 	done
 )
 
-func (f *Flight[K, V]) state() state { return state(f.current.Load()) }
+func (f *Flight) state() state { return state(f.current.Load()) }
 
-func (f *Flight[K, V]) moveTo(s state) {
+func (f *Flight) moveTo(s state) {
 	f.current.Store(uint32(s))
 	f.trace.moveTo(s)
 }
@@ -119,9 +119,9 @@ const (
 )
 
 // Result is what a flight's callers get.
-type Result[V any] struct {
+type Result struct {
 	Outcome Outcome
-	Entry   *local.Entry[V]
+	Entry   *local.Entry
 	Err     error
 	// Stale says that the loader built the entry from another cache's stale value or substitute.
 	Stale bool
@@ -130,10 +130,10 @@ type Result[V any] struct {
 }
 
 // Ticket is one caller's hold on the result of a flight.
-type Ticket[V any] struct {
+type Ticket struct {
 	// Ready is closed when Result may be read.
 	Ready  <-chan struct{}
-	Result *Result[V]
+	Result *Result
 	// NoSpareCapacity is closed if the flight has had to queue in the limiter's spare
 	// lane. It may be nil.
 	NoSpareCapacity <-chan struct{}
@@ -145,14 +145,14 @@ type Ticket[V any] struct {
 }
 
 // readyTicket returns a ticket for a result that needed no flight.
-func readyTicket[V any](result Result[V]) Ticket[V] {
+func readyTicket(result Result) Ticket {
 	ready := make(chan struct{})
 	close(ready)
-	return Ticket[V]{Ready: ready, Result: &result}
+	return Ticket{Ready: ready, Result: &result}
 }
 
-func (f *Flight[K, V]) ticket() Ticket[V] {
-	return Ticket[V]{
+func (f *Flight) ticket() Ticket {
+	return Ticket{
 		Ready: f.completed, Result: &f.result, NoSpareCapacity: f.noSpareCapacity, BeforeLoad: f.state() < admitted, Trace: f.trace,
 	}
 }

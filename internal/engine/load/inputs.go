@@ -60,7 +60,7 @@ type inputs struct {
 }
 
 // catchUp makes it safe for c's loader to read other caches.
-func (r *Runner[K, V]) catchUp(c *call[K, V]) {
+func (r *Runner) catchUp(c *call) {
 	cache, in := r.cfg.Cache, &c.inputs
 	in.trustedUntil = mono.Never
 	in.leased = slices.ContainsFunc(c.flights, holdsLease)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/engine/local"
+	"github.com/tiercache/tiercache/internal/keys"
 )
 
 // maxRefreshes is the most background flights of one cache. Beyond it, a stale
@@ -16,19 +17,19 @@ const maxRefreshes = 10_000
 //
 // Every flight that it starts is on its way when it returns. So two callers with
 // overlapping keys cannot each wait for a flight that the other has yet to send.
-func (r *Runner[K, V]) Start(ctx context.Context, misses []Miss[K, V]) []Ticket[V] {
+func (r *Runner) Start(ctx context.Context, misses []Miss) []Ticket {
 	values, parent := r.LoaderValues(ctx), CallerIn(ctx)
 	r.noteSpan(ctx, misses)
-	tickets := make([]Ticket[V], len(misses))
-	var together []*Flight[K, V]
+	tickets := make([]Ticket, len(misses))
+	var together []*Flight
 	for i := range misses {
-		var started *Flight[K, V]
+		var started *Flight
 		tickets[i], started = r.joinOrStart(values, &misses[i], parent)
 		switch {
 		case started == nil:
 		case started.kind == private && parent.nestingOf(r.cfg.Cache, started.miss.ID) != notInOwnCache:
 			// It goes alone, so that a loader which asks for the key again gets errOwnKey.
-			r.advance([]*Flight[K, V]{started})
+			r.advance([]*Flight{started})
 		default:
 			together = append(together, started)
 		}
@@ -39,10 +40,10 @@ func (r *Runner[K, V]) Start(ctx context.Context, misses []Miss[K, V]) []Ticket[
 
 // joinOrStart returns a ticket for m. If that is for a new flight, it returns the
 // flight too, and the caller must advance it. The parent is nil unless the caller is a loader.
-func (r *Runner[K, V]) joinOrStart(values context.Context, m *Miss[K, V], parent *Caller) (t Ticket[V], started *Flight[K, V]) {
+func (r *Runner) joinOrStart(values context.Context, m *Miss, parent *Caller) (t Ticket, started *Flight) {
 	nesting := parent.nestingOf(r.cfg.Cache, m.ID)
 	if nesting == loadsOnlyThisKey {
-		return readyTicket(Result[V]{Outcome: AskedForOwnKey, Err: errOwnKey}), nil
+		return readyTicket(Result{Outcome: AskedForOwnKey, Err: errOwnKey}), nil
 	}
 	if parent.ServesAudit() {
 		m.Priority = min(m.Priority, Spare)
@@ -57,9 +58,9 @@ func (r *Runner[K, V]) joinOrStart(values context.Context, m *Miss[K, V], parent
 	// or in another: that batch may be waiting for the loader's own.
 	avoidsBatches := nesting != notInOwnCache && r.cfg.LoadMany != nil
 
-	var joined *Flight[K, V]
-	var fresh *local.Entry[V]
-	r.cfg.Local.JoinOrStart(m.ID, func(current *Flight[K, V], now local.Moment) *Flight[K, V] {
+	var joined *Flight
+	var fresh *local.Entry
+	r.chooseFlight(m.ID, func(current *Flight, now local.Moment) *Flight {
 		if current != nil && m.OnlyStrictFlight && !current.miss.Strict {
 			current = nil // A new flight takes its place, so that further strict reads share one load.
 		}
@@ -90,20 +91,20 @@ func (r *Runner[K, V]) joinOrStart(values context.Context, m *Miss[K, V], parent
 		r.raisePriority(joined, m.Priority, parent)
 		return t, nil
 	case fresh != nil:
-		return readyTicket(Result[V]{Outcome: FoundInL1, Entry: fresh}), nil
+		return readyTicket(Result{Outcome: FoundInL1, Entry: fresh}), nil
 	default:
 		return started.ticket(), started
 	}
 }
 
 // Refresh rebuilds in the background the values that reads were served stale.
-func (r *Runner[K, V]) Refresh(ctx context.Context, misses []Miss[K, V]) {
+func (r *Runner) Refresh(ctx context.Context, misses []Miss) {
 	values := r.LoaderValues(ctx)
 	r.noteSpan(ctx, misses)
-	var flights []*Flight[K, V]
+	var flights []*Flight
 	for i := range misses {
 		m := &misses[i]
-		r.cfg.Local.JoinOrStart(m.ID, func(current *Flight[K, V], now local.Moment) *Flight[K, V] {
+		r.chooseFlight(m.ID, func(current *Flight, now local.Moment) *Flight {
 			if current != nil || r.refreshes.Load() >= maxRefreshes {
 				return nil
 			}
@@ -121,8 +122,19 @@ func (r *Runner[K, V]) Refresh(ctx context.Context, misses []Miss[K, V]) {
 	r.startPolling(flights, 0)
 }
 
-func (r *Runner[K, V]) newFlight(values context.Context, m *Miss[K, V], kind kind, now local.Moment, parent *Caller) *Flight[K, V] {
-	f := &Flight[K, V]{
+// chooseFlight is Tier.JoinOrStart for this package's flights.
+func (r *Runner) chooseFlight(id keys.Identity, choose func(current *Flight, now local.Moment) (started *Flight)) {
+	r.cfg.Local.JoinOrStart(id, func(registered local.Flight, now local.Moment) local.Flight {
+		current, _ := registered.(*Flight)
+		if started := choose(current, now); started != nil {
+			return started
+		}
+		return nil
+	})
+}
+
+func (r *Runner) newFlight(values context.Context, m *Miss, kind kind, now local.Moment, parent *Caller) *Flight {
+	f := &Flight{
 		miss: *m, kind: kind, began: now, values: values, trace: r.newTrace(m.span),
 		unbatched:  m.Load != nil || r.cfg.LoadMany == nil || r.cfg.Health.mustLoadAlone(m.ID),
 		fromLoader: parent != nil && !m.OneOfMany,
@@ -148,7 +160,7 @@ func (r *Runner[K, V]) newFlight(values context.Context, m *Miss[K, V], kind kin
 
 // LoaderValues returns the context whose values a loader may see. It runs the
 // user's code, which may panic, so it comes before any flight is in the table.
-func (r *Runner[K, V]) LoaderValues(caller context.Context) context.Context {
+func (r *Runner) LoaderValues(caller context.Context) context.Context {
 	if r.cfg.LoadContext != nil {
 		if values := r.cfg.LoadContext(caller); values != nil {
 			return context.WithoutCancel(values)

@@ -63,7 +63,7 @@ func (w *leaseWait) loseTurn() {
 
 // acquireLeases leaves in c the flights that are to be loaded now. The others have
 // found a result in Redis, or go back to wait for the lease's holder.
-func (r *Runner[K, V]) acquireLeases(c *call[K, V]) {
+func (r *Runner) acquireLeases(c *call) {
 	c.asked = r.cfg.Local.Now()
 	if states := redisStates(c.flights, wantsLease); len(states) > 0 {
 		// Close does not cancel this, since nobody would give the leases back.
@@ -85,14 +85,14 @@ func (r *Runner[K, V]) acquireLeases(c *call[K, V]) {
 }
 
 // startPolling has a new goroutine poll Redis for flights, first after pause.
-func (r *Runner[K, V]) startPolling(flights []*Flight[K, V], pause time.Duration) {
+func (r *Runner) startPolling(flights []*Flight, pause time.Duration) {
 	if len(flights) > 0 && !r.cfg.Tasks.Go(func() { r.poll(flights, pause) }) {
 		r.abandon(flights)
 	}
 }
 
 // poll reads Redis until each flight has a result there, or has to be loaded after all.
-func (r *Runner[K, V]) poll(flights []*Flight[K, V], pause time.Duration) {
+func (r *Runner) poll(flights []*Flight, pause time.Duration) {
 	ctx := r.cfg.Tasks.Context()
 	for ; len(flights) > 0; pause = min(max(2*pause, firstPoll), lastPoll) {
 		if pause > 0 && !task.Sleep(ctx, pause) {
@@ -106,9 +106,9 @@ func (r *Runner[K, V]) poll(flights []*Flight[K, V], pause time.Duration) {
 		if states := redisStates(flights, wantsLease); len(states) > 0 {
 			r.cfg.Leases.Get(ctx, states)
 		}
-		flights = slices.DeleteFunc(flights, func(f *Flight[K, V]) bool { return f.lease.wanted() && r.completeFromRedis(f, asked) })
+		flights = slices.DeleteFunc(flights, func(f *Flight) bool { return f.lease.wanted() && r.completeFromRedis(f, asked) })
 		r.learnFromEndedLeases(ctx, flights)
-		var waiting, toLoad []*Flight[K, V]
+		var waiting, toLoad []*Flight
 		for _, f := range flights {
 			if r.waitsForHolder(f) {
 				waiting = append(waiting, f)
@@ -124,7 +124,7 @@ func (r *Runner[K, V]) poll(flights []*Flight[K, V], pause time.Duration) {
 
 // completeFromRedis completes f if Redis has answered with an entry that was fresh
 // when f began. If Redis has failed, or cannot be believed, f gives up its lease.
-func (r *Runner[K, V]) completeFromRedis(f *Flight[K, V], asked local.Moment) bool {
+func (r *Runner) completeFromRedis(f *Flight, asked local.Moment) bool {
 	reply := &f.redis
 	if reply.Status == seam.Unavailable || (reply.Status == seam.Hit && reply.Doubtful) {
 		f.lease.plan = withoutLease
@@ -135,7 +135,7 @@ func (r *Runner[K, V]) completeFromRedis(f *Flight[K, V], asked local.Moment) bo
 	}
 	// The codec gets a goroutine of its own. If it called runtime.Goexit in this
 	// one, the flight would never complete.
-	var e *local.Entry[V]
+	var e *local.Entry
 	var decoding sync.WaitGroup
 	decoding.Go(func() { e = r.cfg.Codec.Decode(reply, asked) })
 	decoding.Wait()
@@ -145,13 +145,13 @@ func (r *Runner[K, V]) completeFromRedis(f *Flight[K, V], asked local.Moment) bo
 	if !e.Absent {
 		r.cfg.RowFound(f.miss.Text)
 	}
-	r.complete(f, Result[V]{Outcome: FoundInRedis, Entry: e}, e)
+	r.complete(f, Result{Outcome: FoundInRedis, Entry: e}, e)
 	return true
 }
 
 // learnFromEndedLeases looks at the flights whose holder has gone and left no result. If
 // it had one that Redis was not to keep, so will the next, and waiting is of no use.
-func (r *Runner[K, V]) learnFromEndedLeases(ctx context.Context, flights []*Flight[K, V]) {
+func (r *Runner) learnFromEndedLeases(ctx context.Context, flights []*Flight) {
 	var waits []*leaseWait
 	var ended []seam.Lease
 	for _, f := range flights {
@@ -170,7 +170,7 @@ func (r *Runner[K, V]) learnFromEndedLeases(ctx context.Context, flights []*Flig
 }
 
 // waitsForHolder reports whether somebody else holds f's lease, and is worth waiting for.
-func (r *Runner[K, V]) waitsForHolder(f *Flight[K, V]) bool {
+func (r *Runner) waitsForHolder(f *Flight) bool {
 	w, holder := &f.lease, f.redis.Holder
 	if !w.wanted() || holder == "" {
 		return false
@@ -192,18 +192,18 @@ func (r *Runner[K, V]) waitsForHolder(f *Flight[K, V]) bool {
 
 // releaseLeases gives back the leases of a failed load, so that others need not
 // wait for them to run out.
-func (r *Runner[K, V]) releaseLeases(flights []*Flight[K, V]) {
+func (r *Runner) releaseLeases(flights []*Flight) {
 	if leases := redisStates(flights, holdsLease); len(leases) > 0 {
 		r.cfg.Leases.Release(context.Background(), leases)
 	}
 }
 
-func wantsLease[K comparable, V any](f *Flight[K, V]) bool { return f.lease.wanted() }
+func wantsLease(f *Flight) bool { return f.lease.wanted() }
 
-func holdsLease[K comparable, V any](f *Flight[K, V]) bool { return f.redis.Status == seam.Leased }
+func holdsLease(f *Flight) bool { return f.redis.Status == seam.Leased }
 
 // redisStates returns the state in Redis of each flight that is chosen.
-func redisStates[K comparable, V any](flights []*Flight[K, V], chosen func(*Flight[K, V]) bool) []*seam.KeyState {
+func redisStates(flights []*Flight, chosen func(*Flight) bool) []*seam.KeyState {
 	var states []*seam.KeyState
 	for _, f := range flights {
 		if chosen(f) {

@@ -17,16 +17,13 @@ const (
 		"put each row under the key as it was asked for."
 )
 
-// answer is what the loader said about one key.
-type answer[V any] struct {
-	value V
-	found bool
-}
+// Row is a value that LoadMany has returned, with its key.
+type Row struct{ Key, Value any }
 
 // loadRows runs the user's code. It may outlive the flights, so it uses only those
 // of their fields that never change.
-func (r *Runner[K, V]) loadRows(ctx context.Context, c *call[K, V]) ([]row[V], error) {
-	answers, err := r.query(ctx, c)
+func (r *Runner) loadRows(ctx context.Context, c *call) ([]row, error) {
+	values, err := r.query(ctx, c)
 	switch {
 	case err == nil:
 	case !r.isNotFound(err):
@@ -35,11 +32,11 @@ func (r *Runner[K, V]) loadRows(ctx context.Context, c *call[K, V]) ([]row[V], e
 		r.cfg.Cache.Warnings.Add(notFoundInBatchWarning)
 		return nil, errSomeAbsent
 	}
-	rows := make([]row[V], len(c.flights))
+	rows := make([]row, len(c.flights))
 	for i, f := range c.flights {
 		row, variant := &rows[i], f.miss.ID.Variant
-		if answers[i].found {
-			row.forRedis, row.entry, row.err = r.cfg.Codec.Encode(f.miss.Key, variant, answers[i].value, c.asked)
+		if values[i] != nil {
+			row.forRedis, row.entry, row.err = r.cfg.Codec.Encode(f.miss.Key, variant, values[i], c.asked)
 		} else {
 			row.forRedis, row.entry = r.cfg.Codec.EncodeAbsence(variant, c.asked)
 		}
@@ -47,7 +44,7 @@ func (r *Runner[K, V]) loadRows(ctx context.Context, c *call[K, V]) ([]row[V], e
 	return rows, nil
 }
 
-func (r *Runner[K, V]) isNotFound(err error) bool {
+func (r *Runner) isNotFound(err error) bool {
 	return errors.Is(err, ErrNotFound) || errors.Is(err, sql.ErrNoRows) || (r.cfg.IsNotFound != nil && r.cfg.IsNotFound(err))
 }
 
@@ -58,91 +55,67 @@ func speaksOfWholeBatch(err error, in *inputs) bool {
 }
 
 // usesLoadMany reports whether a call for flights goes to Config.LoadMany.
-func (r *Runner[K, V]) usesLoadMany(flights []*Flight[K, V]) bool {
+func (r *Runner) usesLoadMany(flights []*Flight) bool {
 	first := &flights[0].miss
 	return first.Load == nil && r.cfg.LoadMany != nil && (r.cfg.Load == nil || len(flights) > 1 || first.OneOfMany)
 }
 
-// query makes the one call to the database, and returns an answer for each flight.
-func (r *Runner[K, V]) query(ctx context.Context, c *call[K, V]) ([]answer[V], error) {
+// query makes the one call to the database, and returns a value or nil for each flight.
+func (r *Runner) query(ctx context.Context, c *call) ([]any, error) {
 	defer c.permit.Release()
 	c.permit.Spend(len(c.flights))
-	answers, err := r.askLoader(ctx, c)
+	values, err := r.askLoader(ctx, c)
 	// A quick error must not pass for a quick database, but a timeout shows a slow one.
 	if err != nil && !isTimeout(err) && !r.isNotFound(err) {
 		c.permit.Discount()
 	}
-	return answers, err
+	return values, err
 }
 
-func (r *Runner[K, V]) askLoader(ctx context.Context, c *call[K, V]) ([]answer[V], error) {
+func (r *Runner) askLoader(ctx context.Context, c *call) ([]any, error) {
 	if r.usesLoadMany(c.flights) {
-		wanted := make([]K, len(c.flights))
+		wanted := make([]any, len(c.flights))
 		for i, f := range c.flights {
 			wanted[i] = f.miss.Key
 		}
-		values, err := r.cfg.LoadMany(ctx, wanted)
-		return r.match(c.flights, values), err
+		rows, err := r.cfg.LoadMany(ctx, wanted)
+		return r.match(c.flights, rows), err
 	}
-	var value V
+	var value any
 	var err error
 	if only := &c.flights[0].miss; only.Load != nil {
 		value, err = only.Load(ctx)
 	} else {
 		value, err = r.cfg.Load(ctx, only.Key)
 	}
-	return []answer[V]{{value, err == nil}}, err
+	if err != nil {
+		value = nil
+	}
+	return []any{value}, err
 }
 
-// match finds each flight's row among values.
-func (r *Runner[K, V]) match(flights []*Flight[K, V], values map[K]V) []answer[V] {
-	answers := make([]answer[V], len(flights))
-	matched := 0
-	for i, f := range flights {
-		if value, found := values[f.miss.Key]; found {
-			answers[i] = answer[V]{value, true}
-			matched++
-		}
+// match returns each flight's value among rows, or nil. It goes by the keys' identities, since
+// == tells apart two time.Time values whose locations are equal but were loaded twice.
+func (r *Runner) match(flights []*Flight, rows []Row) []any {
+	byKey := make(map[keys.Identity]any, len(flights))
+	for _, f := range flights { // A key has two flights if it was invalidated while the first one queued.
+		byKey[f.miss.ID] = nil
 	}
-	if matched == len(flights) || rowsTaken(flights, answers) == len(values) {
-		return answers
-	}
-
-	// Keys can be the same to the cache although == tells them apart, as it does two
-	// time.Time values whose locations are equal but were loaded twice.
-	unclaimed := make(map[keys.Identity]V, len(values))
 	unasked := false
-	for key, value := range values {
-		if id, err := r.cfg.Keys.Identity(key); err == nil {
-			unclaimed[id] = value
+	for _, row := range rows {
+		id, err := r.cfg.Keys.Identity(row.Key)
+		if _, asked := byKey[id]; asked && err == nil {
+			byKey[id] = row.Value
 		} else {
 			unasked = true
 		}
 	}
+	values := make([]any, len(flights))
 	for i, f := range flights {
-		if value, found := unclaimed[f.miss.ID]; found && !answers[i].found {
-			answers[i] = answer[V]{value, true}
-			matched++
-		}
+		values[i] = byKey[f.miss.ID]
 	}
-	for _, f := range flights {
-		delete(unclaimed, f.miss.ID)
-	}
-	if (unasked || len(unclaimed) > 0) && matched < len(flights) {
+	if unasked && slices.Contains(values, nil) {
 		r.cfg.Cache.Warnings.Add(unaskedRowsWarning)
 	}
-	return answers
-}
-
-// rowsTaken returns how many different rows are among answers, or fewer if two keys have one
-// hash. A key can have two flights in a call, if it was invalidated while the first one queued.
-func rowsTaken[K comparable, V any](flights []*Flight[K, V], answers []answer[V]) int {
-	hashes := make([]uint64, 0, len(flights))
-	for i, f := range flights {
-		if answers[i].found {
-			hashes = append(hashes, f.miss.ID.Hash)
-		}
-	}
-	slices.Sort(hashes)
-	return len(slices.Compact(hashes))
+	return values
 }

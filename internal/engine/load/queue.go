@@ -29,7 +29,7 @@ type batchGroup struct {
 	strict bool
 }
 
-func (f *Flight[K, V]) group() batchGroup { return batchGroup{f.miss.Partition, f.miss.Strict} }
+func (f *Flight) group() batchGroup { return batchGroup{f.miss.Partition, f.miss.Strict} }
 
 func (g batchGroup) compare(other batchGroup) int {
 	switch {
@@ -43,10 +43,10 @@ func (g batchGroup) compare(other batchGroup) int {
 }
 
 // request is the wait of some flights for one permit.
-type request[K comparable, V any] struct {
+type request struct {
 	// flights may include some that have since moved to another request. Only those
 	// that point back to this one belong to it.
-	flights  []*Flight[K, V]
+	flights  []*Flight
 	group    batchGroup // That of all its flights.
 	priority Priority
 	parent   *Caller
@@ -59,12 +59,12 @@ type request[K comparable, V any] struct {
 	withdrawn chan struct{} // It is closed when another request takes the flights.
 }
 
-func (req *request[K, V]) batchable() bool { return req.withdrawn != nil }
+func (req *request) batchable() bool { return req.withdrawn != nil }
 
 // queue holds the requests that can share a call of LoadMany. Each waits at the
 // limiter on its own, and the first to get a permit takes the others along. So
 // batches form only while there is a wait, and need no timer.
-type queue[K comparable, V any] struct {
+type queue struct {
 	mu sync.Mutex
 	// A call has the keys of one group, so each has its own lanes. A group is
 	// here only while a request of its own is.
@@ -74,8 +74,8 @@ type queue[K comparable, V any] struct {
 type lanes struct{ demand, spare list.List }
 
 // enqueue asks the limiter for flights, in as few calls of the loader as they allow.
-func (r *Runner[K, V]) enqueue(flights []*Flight[K, V]) {
-	var together []*Flight[K, V]
+func (r *Runner) enqueue(flights []*Flight) {
+	var together []*Flight
 	for i, f := range flights {
 		if f.unbatched {
 			r.startRequest(r.queue.add(flights[i : i+1]))
@@ -83,7 +83,7 @@ func (r *Runner[K, V]) enqueue(flights []*Flight[K, V]) {
 			together = append(together, f)
 		}
 	}
-	slices.SortStableFunc(together, func(a, b *Flight[K, V]) int { return a.group().compare(b.group()) })
+	slices.SortStableFunc(together, func(a, b *Flight) int { return a.group().compare(b.group()) })
 	for len(together) > 0 {
 		size := 1
 		for size < min(len(together), r.cfg.MaxBatch) && together[size].group() == together[0].group() {
@@ -95,20 +95,20 @@ func (r *Runner[K, V]) enqueue(flights []*Flight[K, V]) {
 }
 
 // raisePriority gives f the priority of a caller who has joined it, if that is higher.
-func (r *Runner[K, V]) raisePriority(f *Flight[K, V], to Priority, parent *Caller) {
+func (r *Runner) raisePriority(f *Flight, to Priority, parent *Caller) {
 	if req := r.queue.raise(f, to, parent); req != nil {
 		r.startRequest(req)
 	}
 }
 
-func (r *Runner[K, V]) startRequest(req *request[K, V]) {
+func (r *Runner) startRequest(req *request) {
 	if !r.cfg.Tasks.Go(func() { r.runLoad(req) }) {
 		r.abandon(r.queue.remove(req))
 	}
 }
 
 // add returns a new request for flights.
-func (q *queue[K, V]) add(flights []*Flight[K, V]) *request[K, V] {
+func (q *queue) add(flights []*Flight) *request {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	return q.addLocked(flights)
@@ -116,7 +116,7 @@ func (q *queue[K, V]) add(flights []*Flight[K, V]) *request[K, V] {
 
 // addHalf returns a request for half of a failed batch. It stays apart from other
 // requests, since it may have the key that is at fault.
-func (q *queue[K, V]) addHalf(flights []*Flight[K, V], wellUntil mono.Time) *request[K, V] {
+func (q *queue) addHalf(flights []*Flight, wellUntil mono.Time) *request {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	req := newRequest(flights)
@@ -125,8 +125,8 @@ func (q *queue[K, V]) addHalf(flights []*Flight[K, V], wellUntil mono.Time) *req
 }
 
 // newRequest returns a request that is in no lane. The caller holds the queue's lock.
-func newRequest[K comparable, V any](flights []*Flight[K, V]) *request[K, V] {
-	req := &request[K, V]{flights: flights, group: flights[0].group(), wellUntil: mono.LongAgo}
+func newRequest(flights []*Flight) *request {
+	req := &request{flights: flights, group: flights[0].group(), wellUntil: mono.LongAgo}
 	for _, f := range flights {
 		f.request = req
 		req.priority = max(req.priority, f.priority)
@@ -137,7 +137,7 @@ func newRequest[K comparable, V any](flights []*Flight[K, V]) *request[K, V] {
 	return req
 }
 
-func (q *queue[K, V]) addLocked(flights []*Flight[K, V]) *request[K, V] {
+func (q *queue) addLocked(flights []*Flight) *request {
 	req := newRequest(flights)
 	// A loader's own reads stay out of batches, which might then wait for that loader.
 	// Warm makes whole batches by itself.
@@ -159,7 +159,7 @@ func (q *queue[K, V]) addLocked(flights []*Flight[K, V]) *request[K, V] {
 
 // raise raises f's priority. If f is waiting in a request of a lower priority, it
 // moves to a new one, which is returned.
-func (q *queue[K, V]) raise(f *Flight[K, V], to Priority, parent *Caller) *request[K, V] {
+func (q *queue) raise(f *Flight, to Priority, parent *Caller) *request {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if to <= f.priority {
@@ -172,15 +172,15 @@ func (q *queue[K, V]) raise(f *Flight[K, V], to Priority, parent *Caller) *reque
 	if f.request == nil || to <= f.request.priority {
 		return nil
 	}
-	return q.addLocked([]*Flight[K, V]{f})
+	return q.addLocked([]*Flight{f})
 }
 
 // remove takes req out of the queue, and returns the flights that still belong to it.
-func (q *queue[K, V]) remove(req *request[K, V]) []*Flight[K, V] { return q.takeBatch(req, 0) }
+func (q *queue) remove(req *request) []*Flight { return q.takeBatch(req, 0) }
 
 // takeBatch is remove, and also takes the flights of its group's other requests for
 // as long as the total stays within size.
-func (q *queue[K, V]) takeBatch(req *request[K, V], size int) []*Flight[K, V] {
+func (q *queue) takeBatch(req *request, size int) []*Flight {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	flights := req.leave(nil)
@@ -190,7 +190,7 @@ func (q *queue[K, V]) takeBatch(req *request[K, V], size int) []*Flight[K, V] {
 	}
 	for _, lane := range []*list.List{&own.demand, &own.spare} {
 		for lane.Len() > 0 {
-			other, _ := lane.Front().Value.(*request[K, V])
+			other, _ := lane.Front().Value.(*request)
 			if len(flights)+len(other.flights) > size {
 				break
 			}
@@ -206,7 +206,7 @@ func (q *queue[K, V]) takeBatch(req *request[K, V], size int) []*Flight[K, V] {
 
 // leave takes req out of its lane, and appends its flights to taken. The caller
 // holds the queue's lock.
-func (req *request[K, V]) leave(taken []*Flight[K, V]) []*Flight[K, V] {
+func (req *request) leave(taken []*Flight) []*Flight {
 	for _, f := range req.flights {
 		if f.request == req {
 			f.request = nil

@@ -19,23 +19,23 @@ import (
 const recheckWait = time.Second
 
 // rechecks is the state of a Runner's rechecks.
-type rechecks[K comparable, V any] struct {
-	goodKeys goodKeys[K, V]
+type rechecks struct {
+	goodKeys goodKeys
 
 	turn    chan struct{} // It is full while a recheck runs, and guards outcome.
 	started atomic.Uint64
 	outcome breaker.Outcome // What the last recheck found.
 }
 
-func (r *Runner[K, V]) rememberGoodKeys(c *call[K, V], rows []row[V]) {
+func (r *Runner) rememberGoodKeys(c *call, rows []row) {
 	// A function given to GetOrLoad may hold on to its request, and must not run again.
 	if !r.cfg.Health.allowsRechecks() || c.flights[0].miss.Load != nil {
 		return
 	}
-	good := make([]goodKey[K, V], 0, maxGoodKeys)
+	good := make([]goodKey, 0, maxGoodKeys)
 	for i, f := range c.flights {
 		if len(good) < maxGoodKeys && rows[i].err == nil && !rows[i].entry.Absent {
-			good = append(good, goodKey[K, V]{f.miss, f.values, r.cfg.Local.Drops(f.miss.ID.ID)})
+			good = append(good, goodKey{f.miss, f.values, r.cfg.Local.Drops(f.miss.ID.ID)})
 		}
 	}
 	r.rechecks.goodKeys.add(good)
@@ -44,7 +44,7 @@ func (r *Runner[K, V]) rememberGoodKeys(c *call[K, V], rows []row[V]) {
 // recheck returns what a load of a good key, begun after the failed call had ended, says
 // about the database. That is Neutral if the load was refused. Calls that fail together
 // share one recheck.
-func (r *Runner[K, V]) recheck(failed *call[K, V]) breaker.Outcome {
+func (r *Runner) recheck(failed *call) breaker.Outcome {
 	state := &r.rechecks
 	startedBefore := state.started.Load()
 	state.turn <- struct{}{}
@@ -61,8 +61,8 @@ func (r *Runner[K, V]) recheck(failed *call[K, V]) breaker.Outcome {
 
 // loadGoodKeys prefers a key whose row is not suspected of having been deleted or damaged
 // since it loaded. If there is none, and the first fails at once, it tries a second.
-func (r *Runner[K, V]) loadGoodKeys(failed *call[K, V]) breaker.Outcome {
-	suspect := func(key goodKey[K, V]) bool {
+func (r *Runner) loadGoodKeys(failed *call) breaker.Outcome {
+	suspect := func(key goodKey) bool {
 		id := key.miss.ID
 		return slices.Contains(failed.ids, id) || r.cfg.Health.isFailing(id) || r.cfg.Local.Drops(id.ID) != key.drops
 	}
@@ -82,8 +82,8 @@ func (r *Runner[K, V]) loadGoodKeys(failed *call[K, V]) breaker.Outcome {
 
 // loadGoodKey calls the cache's own loader, within the ceiling. It takes no lease and
 // stores nothing.
-func (r *Runner[K, V]) loadGoodKey(failed *call[K, V], good goodKey[K, V]) (outcome breaker.Outcome, timedOut bool) {
-	permit, err := r.cfg.Limiter.Admit(seam.Request{
+func (r *Runner) loadGoodKey(failed *call, good goodKey) (outcome breaker.Outcome, timedOut bool) {
+	permit, err := seam.Reveal(r.cfg.Limiter).Admit(seam.Request{
 		Partition: failed.flights[0].miss.Partition,
 		ExtraWait: recheckWait, Parent: failed.parent.permitAt(r.cfg.Limiter), Stopped: r.cfg.Tasks.Context().Done(),
 	})

@@ -11,29 +11,31 @@ import (
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/spans"
 	"github.com/tiercache/tiercache/internal/base/task"
+	"github.com/tiercache/tiercache/internal/engine/entries"
 	"github.com/tiercache/tiercache/internal/engine/local"
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/value/codecs"
 	"github.com/tiercache/tiercache/limiter"
 )
 
 // Config is the part of a cache's configuration that loads use, with its defaults
-// filled in, and the units that they work with.
-type Config[K comparable, V any] struct {
+// filled in, and the units that they work with. Keys and values are pointers to them.
+type Config struct {
 	Cache       *Cache
-	Load        func(context.Context, K) (V, error)
-	LoadMany    func(context.Context, []K) (map[K]V, error)
+	Load        func(ctx context.Context, key any) (value any, err error)
+	LoadMany    func(ctx context.Context, keys []any) ([]Row, error)
 	LoadContext func(context.Context) context.Context
 	IsNotFound  func(error) bool // It may be nil.
 	LoadTimeout time.Duration
 	MaxBatch    int
 	MaxNotFound int
 
-	Keys    keys.Format[K]
+	Keys    *keys.Format
 	Limiter *limiter.Limiter
 	Health  *Health
-	Local   *local.Tier[V, Flight[K, V]]
+	Local   *local.Tier
 	Leases  Leases // Nil if the cache has no Redis.
-	Codec   Codec[K, V]
+	Codec   *entries.Codec
 	Tracer  spans.Tracer // It may be nil.
 	// Tasks runs the goroutines of loads. Stopping it ends every flight.
 	Tasks *task.Group
@@ -53,30 +55,20 @@ type Leases interface {
 	CatchUp(ctx context.Context) seam.Heard
 }
 
-// Codec converts between rows and entries. In each method, asked is the moment
-// before the loader or Redis was asked.
-type Codec[K comparable, V any] interface {
-	// Encode and EncodeAbsence return the forms for Redis and for L1.
-	Encode(key K, variant uint64, value V, asked local.Moment) (seam.Entry, *local.Entry[V], error)
-	EncodeAbsence(variant uint64, asked local.Moment) (seam.Entry, *local.Entry[V])
-	// Decode returns nil if state has no entry that the cache can read.
-	Decode(state *seam.KeyState, asked local.Moment) *local.Entry[V]
-}
-
 // Runner runs the loads of one cache. It is safe for concurrent use.
-type Runner[K comparable, V any] struct {
-	cfg       Config[K, V]
-	queue     queue[K, V]
+type Runner struct {
+	cfg       Config
+	queue     queue
 	refreshes atomic.Int64 // The number of flights that run in the background.
 	absences  absenceQuota
-	rechecks  rechecks[K, V]
+	rechecks  rechecks
 	headroom  headroom
 	counters  *Counters
 }
 
 // NewRunner returns a Runner that has no flights.
-func NewRunner[K comparable, V any](cfg Config[K, V]) *Runner[K, V] {
-	r := &Runner[K, V]{cfg: cfg, absences: absenceQuota{limit: cfg.MaxNotFound}, counters: newCounters()}
+func NewRunner(cfg Config) *Runner {
+	r := &Runner{cfg: cfg, absences: absenceQuota{limit: cfg.MaxNotFound}, counters: newCounters()}
 	r.queue.groups = map[batchGroup]*lanes{}
 	seam.Reveal(cfg.Limiter).NoteLoadTimeout(cfg.LoadTimeout)
 	r.rechecks.turn = make(chan struct{}, 1)
@@ -85,15 +77,15 @@ func NewRunner[K comparable, V any](cfg Config[K, V]) *Runner[K, V] {
 }
 
 // HasLoader reports whether the cache has a loader of its own.
-func (r *Runner[K, V]) HasLoader() bool { return r.cfg.Load != nil || r.cfg.LoadMany != nil }
+func (r *Runner) HasLoader() bool { return r.cfg.Load != nil || r.cfg.LoadMany != nil }
 
 // Counters returns the counts of the runner's loads.
-func (r *Runner[K, V]) Counters() *Counters { return r.counters }
+func (r *Runner) Counters() *Counters { return r.counters }
 
 // WaveSize returns how many keys one caller should start at a time. That is one
 // call of LoadMany, or else as many calls of Load as the limiter can take without
 // keeping other callers waiting for long.
-func (r *Runner[K, V]) WaveSize() int {
+func (r *Runner) WaveSize() int {
 	if r.cfg.LoadMany != nil {
 		return r.cfg.MaxBatch
 	}
@@ -103,8 +95,8 @@ func (r *Runner[K, V]) WaveSize() int {
 
 // advance hands flights to the step that their state names, and returns those
 // that are admitted, which go on in the caller's goroutine. It does not block.
-func (r *Runner[K, V]) advance(flights []*Flight[K, V]) (stillAdmitted []*Flight[K, V]) {
-	var inState [done + 1][]*Flight[K, V]
+func (r *Runner) advance(flights []*Flight) (stillAdmitted []*Flight) {
+	var inState [done + 1][]*Flight
 	for _, f := range flights {
 		s := f.state()
 		inState[s] = append(inState[s], f)
@@ -115,7 +107,7 @@ func (r *Runner[K, V]) advance(flights []*Flight[K, V]) (stillAdmitted []*Flight
 }
 
 // runLoad takes the flights of one request from queued to done.
-func (r *Runner[K, V]) runLoad(req *request[K, V]) {
+func (r *Runner) runLoad(req *request) {
 	// The permit comes before the lease, so that a load which is only queueing
 	// does not keep other processes waiting.
 	c := r.admit(req)
@@ -141,7 +133,7 @@ func (r *Runner[K, V]) runLoad(req *request[K, V]) {
 }
 
 // complete ends f with result. It puts keep in L1, unless keep is nil or f is detached.
-func (r *Runner[K, V]) complete(f *Flight[K, V], result Result[V], keep *local.Entry[V]) {
+func (r *Runner) complete(f *Flight, result Result, keep *local.Entry) {
 	f.result = result
 	f.moveTo(done)
 	r.cfg.Local.Complete(f.miss.ID, f, keep)
@@ -152,27 +144,27 @@ func (r *Runner[K, V]) complete(f *Flight[K, V], result Result[V], keep *local.E
 }
 
 // fail ends flights with err.
-func (r *Runner[K, V]) fail(flights []*Flight[K, V], err error) {
+func (r *Runner) fail(flights []*Flight, err error) {
 	for _, f := range flights {
-		r.complete(f, Result[V]{Outcome: Failed, Err: err}, nil)
+		r.complete(f, Result{Outcome: Failed, Err: err}, nil)
 	}
 }
 
 // failLoad ends flights with an error from the user's code, and says what was being loaded.
-func (r *Runner[K, V]) failLoad(flights []*Flight[K, V], err error) {
+func (r *Runner) failLoad(flights []*Flight, err error) {
 	switch {
 	case r.cfg.Tasks.Context().Err() != nil:
 		r.abandon(flights)
 	case len(flights) > 1: // The keys are not named, since they may belong to different callers.
 		r.fail(flights, fmt.Errorf("tiered: cache %q: loading %d keys: %w", r.cfg.Cache.Name, len(flights), err))
 	default:
-		r.fail(flights, Wrap(fmt.Sprintf("tiered: cache %q: loading %s", r.cfg.Cache.Name, keys.Quote(flights[0].miss.Text)), err))
+		r.fail(flights, codecs.Wrap(fmt.Sprintf("tiered: cache %q: loading %s", r.cfg.Cache.Name, keys.Quote(flights[0].miss.Text)), err))
 	}
 }
 
 // abandon ends flights because the cache is closing.
-func (r *Runner[K, V]) abandon(flights []*Flight[K, V]) {
+func (r *Runner) abandon(flights []*Flight) {
 	for _, f := range flights {
-		r.complete(f, Result[V]{Outcome: Closed, Err: ErrClosed}, nil)
+		r.complete(f, Result{Outcome: Closed, Err: ErrClosed}, nil)
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 // store puts rows in Redis, over the leases of their flights, and then completes
 // the flights. Redis comes first because its reply says whether a row may be kept.
-func (r *Runner[K, V]) store(c *call[K, V], rows []row[V]) {
+func (r *Runner) store(c *call, rows []row) {
 	// What was built from a stale value is stale too, and no tier keeps it.
 	flights, stale := c.flights, c.inputs.sawStale.Load()
 	for i, f := range flights {
@@ -38,13 +38,13 @@ func (r *Runner[K, V]) store(c *call[K, V], rows []row[V]) {
 			keep = nil
 		}
 		redisFailed := f.kind != private && f.redis.Status == seam.Unavailable
-		r.complete(f, Result[V]{Outcome: Loaded, Entry: row.entry, Stale: stale, RedisFailed: redisFailed}, keep)
+		r.complete(f, Result{Outcome: Loaded, Entry: row.entry, Stale: stale, RedisFailed: redisFailed}, keep)
 	}
 }
 
 // prepareForRedis sets what is to replace f's lease. If Redis is not to keep the row,
 // that is an entry that has already run out, which only removes the old one.
-func (r *Runner[K, V]) prepareForRedis(f *Flight[K, V], row *row[V], stale bool) {
+func (r *Runner) prepareForRedis(f *Flight, row *row, stale bool) {
 	f.redis.Entry = seam.Entry{KeepUntil: f.began.At}
 	switch {
 	case !holdsLease(f) || stale || row.err != nil:

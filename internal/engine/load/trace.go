@@ -86,7 +86,7 @@ func (t *Trace) setLoad(span spans.Span) {
 }
 
 // noteSpan gives misses the span of their caller.
-func (r *Runner[K, V]) noteSpan(caller context.Context, misses []Miss[K, V]) {
+func (r *Runner) noteSpan(caller context.Context, misses []Miss) {
 	if r.cfg.Tracer == nil {
 		return
 	}
@@ -97,7 +97,7 @@ func (r *Runner[K, V]) noteSpan(caller context.Context, misses []Miss[K, V]) {
 }
 
 // newTrace returns the Trace of a new flight, given its first caller's span.
-func (r *Runner[K, V]) newTrace(caller spans.Span) *Trace {
+func (r *Runner) newTrace(caller spans.Span) *Trace {
 	if r.cfg.Tracer == nil {
 		return nil
 	}
@@ -106,7 +106,7 @@ func (r *Runner[K, V]) newTrace(caller spans.Span) *Trace {
 
 // startSpan starts the span of c, if the cache has a tracer. It returns the context whose
 // values the loader sees, and the function to call with the loader's error.
-func (r *Runner[K, V]) startSpan(c *call[K, V]) (context.Context, func(error)) {
+func (r *Runner) startSpan(c *call) (context.Context, func(error)) {
 	values, tracer := c.flights[0].values, r.cfg.Tracer
 	if tracer == nil {
 		return values, func(error) {}
@@ -134,7 +134,7 @@ func (r *Runner[K, V]) startSpan(c *call[K, V]) (context.Context, func(error)) {
 }
 
 // reason says why c is made. For a batch, it goes by the first key.
-func (c *call[K, V]) reason() string {
+func (c *call) reason() string {
 	switch first := c.flights[0]; {
 	case c.isRecheck:
 		return "recheck"

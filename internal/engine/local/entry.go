@@ -4,8 +4,9 @@ import (
 	"github.com/tiercache/tiercache/internal/base/mono"
 )
 
-// Entry is a decoded value or an absence. It does not change once it is shared.
-type Entry[V any] struct {
+// Entry is a decoded value or an absence. It does not change once it is shared. Its value
+// follows it in memory: see Values.
+type Entry struct {
 	// The fields that a hit looks at come first, so that they share a cache line.
 
 	// FreshUntil is when the entry expires.
@@ -27,12 +28,11 @@ type Entry[V any] struct {
 	LoadedAt mono.Time
 	// Deadline is a limit that no stale window passes.
 	Deadline mono.Time
-	Value    V
 }
 
 // Cacheable reports whether e may be kept at all. An entry that may not is still
 // given to the callers who were waiting for its load.
-func (e *Entry[V]) Cacheable() bool { return e.Deadline > e.LoadedAt }
+func (e *Entry) Cacheable() bool { return e.Deadline > e.LoadedAt }
 
 // Moment is what a read notes before it asks Redis or the loader. The answer may
 // not reflect what was invalidated after that.

@@ -6,10 +6,13 @@ import (
 	"github.com/tiercache/tiercache/internal/keys"
 )
 
+// Flight is a pointer to a load, which the table only compares.
+type Flight any
+
 // registration is a flight in the table. A flight that has been removed from the
 // table is detached: nobody can join it, and its result does not reach L1.
-type registration[F any] struct {
-	flight *F
+type registration struct {
+	flight Flight
 	tick   uint64 // The tick at which the flight began.
 }
 
@@ -19,7 +22,7 @@ type registration[F any] struct {
 //
 // The key's lock is held meanwhile, so no flight of the key completes and no
 // invalidation comes in between. So choose must be quick, and may only read t.
-func (t *Tier[V, F]) JoinOrStart(id keys.Identity, choose func(current *F, began Moment) (started *F)) {
+func (t *Tier) JoinOrStart(id keys.Identity, choose func(current Flight, began Moment) (started Flight)) {
 	s := t.stripe(id.ID)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -33,14 +36,14 @@ func (t *Tier[V, F]) JoinOrStart(id keys.Identity, choose func(current *F, began
 		return
 	}
 	if s.flights == nil {
-		s.flights = map[keys.Identity]registration[F]{}
+		s.flights = map[keys.Identity]registration{}
 	}
-	s.flights[id] = registration[F]{started, now.Tick}
+	s.flights[id] = registration{started, now.Tick}
 }
 
 // Complete removes a flight from the table and puts e, unless it is nil, in L1.
 // It does nothing if the flight is detached.
-func (t *Tier[V, F]) Complete(id keys.Identity, flight *F, e *Entry[V]) {
+func (t *Tier) Complete(id keys.Identity, flight Flight, e *Entry) {
 	s := t.stripe(id.ID)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -55,12 +58,12 @@ func (t *Tier[V, F]) Complete(id keys.Identity, flight *F, e *Entry[V]) {
 }
 
 // detachAll removes the flights of every key that has this ID. The caller holds the lock.
-func (s *stripe[F]) detachAll(id keys.ID) {
-	maps.DeleteFunc(s.flights, func(key keys.Identity, _ registration[F]) bool { return key.ID == id })
+func (s *stripe) detachAll(id keys.ID) {
+	maps.DeleteFunc(s.flights, func(key keys.Identity, _ registration) bool { return key.ID == id })
 	s.shrink()
 }
 
-func (s *stripe[F]) shrink() {
+func (s *stripe) shrink() {
 	if len(s.flights) == 0 {
 		s.flights = nil // A map does not shrink by itself.
 	}

@@ -12,6 +12,7 @@ package local
 import (
 	"sync"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/keys"
@@ -25,36 +26,43 @@ const (
 	dropGroups = 4 * stripeCount
 )
 
-// Tier holds values of type V and flights of type F. It is safe for concurrent use.
-type Tier[V, F any] struct {
-	l1            *l1.Store[Entry[V]]
+// Tier holds one cache's copies and flights. It is safe for concurrent use.
+type Tier struct {
+	l1            *l1.Store
+	values        Values
 	invalidations invalidationLog
-	stripes       [stripeCount]stripe[F]
+	stripes       [stripeCount]stripe
 	// drops counts the invalidations of each group of keys. A count is raised under
 	// the lock of its keys' stripe, and may be read without it.
 	drops [dropGroups]atomic.Uint64
 }
 
 // stripe is the lock for a share of the keys, with the state that it guards.
-type stripe[F any] struct {
+type stripe struct {
 	mu      sync.Mutex
-	flights map[keys.Identity]registration[F]
+	flights map[keys.Identity]registration
 }
 
-// NewTier returns a Tier that keeps its copies in store.
-func NewTier[V, F any](store *l1.Store[Entry[V]]) *Tier[V, F] { return &Tier[V, F]{l1: store} }
+// NewTier returns an empty Tier, or an error that names each invalid field of cfg.
+func NewTier(cfg l1.Config, values Values) (*Tier, error) {
+	store, err := l1.NewStore(cfg, values.record)
+	return &Tier{l1: store, values: values}, err
+}
 
-func (t *Tier[V, F]) stripe(id keys.ID) *stripe[F] { return &t.stripes[id.Hash%stripeCount] }
+// L1 returns the store of the copies, for its settings, its statistics and its Close.
+func (t *Tier) L1() *l1.Store { return t.l1 }
+
+func (t *Tier) stripe(id keys.ID) *stripe { return &t.stripes[id.Hash%stripeCount] }
 
 // Now returns the present moment.
-func (t *Tier[V, F]) Now() Moment { return Moment{mono.Now(), t.invalidations.tick.Load()} }
+func (t *Tier) Now() Moment { return Moment{mono.Now(), t.invalidations.tick.Load()} }
 
 // Servable returns id's copy if it is fresh and can be served without asking Redis, and otherwise nil.
 //
 // Reading the clock waits for earlier reads of memory. With that done first, the processor
 // can fetch a copy's key and its value at the same time.
-func (t *Tier[V, F]) Servable(id keys.Identity, now mono.Time) *Entry[V] {
-	e := t.l1.Get(id.ID)
+func (t *Tier) Servable(id keys.Identity, now mono.Time) *Entry {
+	e := (*Entry)(t.l1.Get(id.ID))
 	if e == nil || e.Variant != id.Variant || now >= e.FreshUntil || !t.Trusts(e, now) ||
 		(e.Tags != nil && t.invalidations.hasTagSince(e.Tick, e.Tags)) {
 		return nil
@@ -63,29 +71,29 @@ func (t *Tier[V, F]) Servable(id keys.Identity, now mono.Time) *Entry[V] {
 }
 
 // Copy returns id's copy, however old, unless there is none or it has been invalidated.
-func (t *Tier[V, F]) Copy(id keys.Identity) *Entry[V] {
-	if e := t.l1.Get(id.ID); e != nil && e.Variant == id.Variant && !t.Invalidated(e) {
+func (t *Tier) Copy(id keys.Identity) *Entry {
+	if e := (*Entry)(t.l1.Get(id.ID)); e != nil && e.Variant == id.Variant && !t.Invalidated(e) {
 		return e
 	}
 	return nil
 }
 
 // Trusts reports whether this process would have heard of an invalidation of e.
-func (t *Tier[V, F]) Trusts(e *Entry[V], now mono.Time) bool {
+func (t *Tier) Trusts(e *Entry, now mono.Time) bool {
 	return now < e.TrustedUntil && e.Tick >= t.invalidations.trustedFrom.Load()
 }
 
 // Invalidated reports whether a Clear, or one of its tags, has invalidated e.
-func (t *Tier[V, F]) Invalidated(e *Entry[V]) bool {
+func (t *Tier) Invalidated(e *Entry) bool {
 	return e.Tick < t.invalidations.lastClear.Load() || (e.Tags != nil && t.invalidations.hasTagSince(e.Tick, e.Tags))
 }
 
 // Drops counts the invalidations of the keys in id's group. Fill needs the
 // count from before Redis was asked.
-func (t *Tier[V, F]) Drops(id keys.ID) uint64 { return t.drops[id.Hash%dropGroups].Load() }
+func (t *Tier) Drops(id keys.ID) uint64 { return t.drops[id.Hash%dropGroups].Load() }
 
 // Fill puts e in L1, unless a key of its group was dropped since Drops returned drops.
-func (t *Tier[V, F]) Fill(id keys.Identity, e *Entry[V], drops uint64) {
+func (t *Tier) Fill(id keys.Identity, e *Entry, drops uint64) {
 	if !t.l1.Enabled() {
 		return
 	}
@@ -102,7 +110,7 @@ func (t *Tier[V, F]) Fill(id keys.Identity, e *Entry[V], drops uint64) {
 }
 
 // Replace puts e in L1 whatever is there, and detaches the key's flight.
-func (t *Tier[V, F]) Replace(id keys.ID, e *Entry[V]) {
+func (t *Tier) Replace(id keys.ID, e *Entry) {
 	s := t.stripe(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -111,7 +119,7 @@ func (t *Tier[V, F]) Replace(id keys.ID, e *Entry[V]) {
 }
 
 // keep puts e in L1. The caller holds the stripe's lock.
-func (t *Tier[V, F]) keep(id keys.ID, e *Entry[V]) {
+func (t *Tier) keep(id keys.ID, e *Entry) {
 	if !t.l1.Enabled() {
 		return
 	}
@@ -119,17 +127,17 @@ func (t *Tier[V, F]) keep(id keys.ID, e *Entry[V]) {
 		t.l1.Delete(id)
 		return
 	}
-	size := heapsize.Of(&e.Value)
+	size := heapsize.Of(t.values.Of(e))
 	if e.Tags != nil {
 		t.invalidations.watch(e.Tags)
 		size += e.Tags.size()
 	}
-	t.l1.Set(id, e, size, e.Absent)
+	t.l1.Set(id, unsafe.Pointer(e), size, e.Absent)
 }
 
 // Drop invalidates a key. Its flight goes on for those who are waiting, but later
 // callers start another.
-func (t *Tier[V, F]) Drop(id keys.ID) {
+func (t *Tier) Drop(id keys.ID) {
 	s := t.stripe(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -139,11 +147,11 @@ func (t *Tier[V, F]) Drop(id keys.ID) {
 }
 
 // DropTags invalidates every copy that has one of the tags.
-func (t *Tier[V, F]) DropTags(tags []uint64) { t.invalidations.addTags(tags) }
+func (t *Tier) DropTags(tags []uint64) { t.invalidations.addTags(tags) }
 
 // DropAll invalidates every copy.
-func (t *Tier[V, F]) DropAll() { t.invalidations.addClear() }
+func (t *Tier) DropAll() { t.invalidations.addClear() }
 
 // Distrust says that invalidations may have been missed. The copies stay, as a
 // fallback, but none is served as fresh until Redis has been asked again.
-func (t *Tier[V, F]) Distrust() { t.invalidations.addGap() }
+func (t *Tier) Distrust() { t.invalidations.addGap() }

@@ -13,7 +13,7 @@ import (
 )
 
 // Of returns the bytes reachable from *v, not counting *v itself.
-func Of[T any](v *T) int64 {
+func Of(v any) int64 {
 	var w walker
 	return w.beyond(reflect.ValueOf(v).Elem())
 }

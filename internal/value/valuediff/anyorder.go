@@ -11,7 +11,7 @@ import (
 // A list in another order seems to differ in every field. So each path is judged by the parts
 // that lie there in all the elements together, and a field that differs anyway, such as a
 // clock, does not keep the others from matching.
-func PathsInAnyOrder[V any](a, b *V) []string {
+func PathsInAnyOrder(a, b any) []string {
 	var inOrder []string
 	for _, d := range Find(a, b) {
 		inOrder = append(inOrder, d.Path)

@@ -36,7 +36,7 @@ type digest struct {
 }
 
 // digestOf returns the digest of v without the parts at some paths.
-func digestOf[V any](v *V, leaveOut []string) *digest {
+func digestOf(v any, leaveOut []string) *digest {
 	d := &digest{byPath: map[string]uint64{}, leaveOut: leaveOut, steps: maxDigestSteps, open: map[pointerPair]bool{}}
 	d.whole = d.hash(reflect.ValueOf(v).Elem(), "")
 	return d

@@ -39,7 +39,7 @@ const (
 // It writes to neither value, but may call their Equal, Value, MarshalJSON and
 // MarshalText methods, and recovers if those panic. No other goroutine may be
 // using decoded yet. Find looks at 100,000 parts of the value at most.
-func Find[V any](loaded, decoded *V) []Difference {
+func Find(loaded, decoded any) []Difference {
 	c := comparer{steps: maxSteps, open: map[pointerPair]bool{}}
 	var differences []Difference
 	for _, d := range c.compare(reflect.ValueOf(loaded).Elem(), reflect.ValueOf(decoded).Elem()) {

@@ -1,4 +1,4 @@
-package tiered
+package engine
 
 import (
 	"context"
@@ -40,7 +40,7 @@ type redisReply struct {
 }
 
 // askRedis answers reads from Redis.
-func (rd *reader[K, V]) askRedis(ctx context.Context, reads []*read[K, V]) []*read[K, V] {
+func (rd *reader) askRedis(ctx context.Context, reads []*read) []*read {
 	usable := rd.redis != nil
 	for batch := range slices.Chunk(reads, lookupBatch) {
 		// Once Redis has failed a whole batch, the later ones do not wait for it again.
@@ -56,8 +56,8 @@ func (rd *reader[K, V]) askRedis(ctx context.Context, reads []*read[K, V]) []*re
 }
 
 // fetch gets a reply for each read that may use Redis. It reports false if Redis failed them all.
-func (rd *reader[K, V]) fetch(ctx context.Context, reads []*read[K, V]) bool {
-	if !slices.ContainsFunc(reads, func(r *read[K, V]) bool { return r.redis == redisUsable }) {
+func (rd *reader) fetch(ctx context.Context, reads []*read) bool {
+	if !slices.ContainsFunc(reads, func(r *read) bool { return r.redis == redisUsable }) {
 		return true
 	}
 	defer reads[0].trace.waitedForRedis(mono.Now())
@@ -82,7 +82,7 @@ func (rd *reader[K, V]) fetch(ctx context.Context, reads []*read[K, V]) bool {
 
 // takeReplies calls takeReply for each read. Decoding is most of a large batch's
 // time, so it shares that out among a few cores.
-func (rd *reader[K, V]) takeReplies(ctx context.Context, reads []*read[K, V]) {
+func (rd *reader) takeReplies(ctx context.Context, reads []*read) {
 	hits := 0
 	for _, r := range reads {
 		if r.redis == redisUsable && r.reply.Status == seam.Hit {
@@ -108,7 +108,7 @@ func (rd *reader[K, V]) takeReplies(ctx context.Context, reads []*read[K, V]) {
 }
 
 // takeReply answers r with what Redis said, if that will do.
-func (rd *reader[K, V]) takeReply(ctx context.Context, r *read[K, V]) {
+func (rd *reader) takeReply(ctx context.Context, r *read) {
 	if r.redis == redisUsable && r.reply.Status == seam.Unavailable {
 		r.stopUsingRedis()
 	}
@@ -124,7 +124,7 @@ func (rd *reader[K, V]) takeReply(ctx context.Context, r *read[K, V]) {
 }
 
 // takeEntry answers r with the entry in its reply, if there is one and it can be served.
-func (rd *reader[K, V]) takeEntry(r *read[K, V]) {
+func (rd *reader) takeEntry(r *read) {
 	// Readers of a hot key come back from Redis together, and one decoding serves them all.
 	if e := rd.local.Servable(r.id, mono.Now()); e != nil {
 		r.answerFresh(e, SourceL1)
@@ -153,11 +153,11 @@ func (rd *reader[K, V]) takeEntry(r *read[K, V]) {
 }
 
 // keepAsStaleCopy makes e, which came from Redis, the stale copy of r, unless r has a newer one.
-func (rd *reader[K, V]) keepAsStaleCopy(r *read[K, V], e *local.Entry[V]) {
+func (rd *reader) keepAsStaleCopy(r *read, e *local.Entry) {
 	if have := r.staleCopy.entry; have != nil && have.LoadedAt >= e.LoadedAt.Add(clockError) {
 		return
 	}
-	r.staleCopy = answer[V]{entry: e, source: SourceL2, stale: true}
+	r.staleCopy = answer{entry: e, source: SourceL2, stale: true}
 	if !r.reply.Doubtful && !e.Absent {
 		rd.local.Fill(r.id, e, r.reply.drops)
 	}

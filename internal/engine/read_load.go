@@ -1,4 +1,4 @@
-package tiered
+package engine
 
 import (
 	"context"
@@ -12,14 +12,14 @@ import (
 )
 
 // loadWave answers reads from the loader. There are few enough to start at once.
-func (rd *reader[K, V]) loadWave(ctx context.Context, reads []*read[K, V]) {
+func (rd *reader) loadWave(ctx context.Context, reads []*read) {
 	rd.loadAt(ctx, reads, load.Demand)
 }
 
 // loadAt joins or starts a flight for each read, and then waits for them. It reports
 // whether Redis failed every one of the loads that set out to use it.
-func (rd *reader[K, V]) loadAt(ctx context.Context, reads []*read[K, V], priority load.Priority) (lostRedis bool) {
-	misses := make([]load.Miss[K, V], 0, len(reads))
+func (rd *reader) loadAt(ctx context.Context, reads []*read, priority load.Priority) (lostRedis bool) {
+	misses := make([]load.Miss, 0, len(reads))
 	for _, r := range reads {
 		switch {
 		case ctx.Err() != nil:
@@ -51,7 +51,7 @@ func (rd *reader[K, V]) loadAt(ctx context.Context, reads []*read[K, V], priorit
 }
 
 // missOf describes r to the loads.
-func (rd *reader[K, V]) missOf(r *read[K, V], priority load.Priority) load.Miss[K, V] {
+func (rd *reader) missOf(r *read, priority load.Priority) load.Miss {
 	now := mono.Now()
 	// A key that the filter doubts, or that has a value to fall back on, must not take
 	// capacity from the reads that have nothing.
@@ -59,8 +59,8 @@ func (rd *reader[K, V]) missOf(r *read[K, V], priority load.Priority) load.Miss[
 		priority = min(priority, load.Spare)
 	}
 	text := rd.textOf(r)
-	m := load.Miss[K, V]{
-		Key: r.key, ID: r.id, Text: text, Load: r.load, Priority: priority,
+	m := load.Miss{
+		Key: rd.keys.Clone(r.key), ID: r.id, Text: text, Load: r.load, Priority: priority,
 		SkipRedis: r.redis != redisUsable, SkipL1: r.skipsL1(),
 		// Another read's flight may build on other caches' copies. That shows as a stale result,
 		// unless this process has missed their invalidations.
@@ -83,14 +83,14 @@ func (rd *reader[K, V]) missOf(r *read[K, V], priority load.Priority) load.Miss[
 // If that value is unexpired or within StaleWhileRevalidate, the read does not
 // queue for the limiter either, and the flight goes on without it. Otherwise a
 // Redis that has lost its entries would hold every reader to the limiter's rate.
-func (rd *reader[K, V]) await(ctx context.Context, r *read[K, V], ticket load.Ticket[V]) {
+func (rd *reader) await(ctx context.Context, r *read, ticket load.Ticket) {
 	var outOfPatience <-chan time.Time
 	var noSpareCapacity <-chan struct{}
 	if patience := rd.fallback.Patience(); patience > 0 && rd.hasFallback(r) {
 		timer := time.NewTimer(r.began.At.Add(patience).Sub(mono.Now()))
 		defer timer.Stop()
 		outOfPatience = timer.C
-		if r.redis != tiersUnusable && rd.codec.revalidatable(r.staleCopy.entry, mono.Now()) {
+		if r.redis != tiersUnusable && rd.codec.Revalidatable(r.staleCopy.entry, mono.Now()) {
 			noSpareCapacity = ticket.NoSpareCapacity
 		}
 	}
@@ -117,7 +117,7 @@ func (rd *reader[K, V]) await(ctx context.Context, r *read[K, V], ticket load.Ti
 }
 
 // takeResult finishes r with the result of its flight, unless that is too old for it.
-func (rd *reader[K, V]) takeResult(r *read[K, V], ticket load.Ticket[V]) {
+func (rd *reader) takeResult(r *read, ticket load.Ticket) {
 	var source Source
 	switch result := ticket.Result; result.Outcome {
 	case load.Loaded:
@@ -152,29 +152,29 @@ func (rd *reader[K, V]) takeResult(r *read[K, V], ticket load.Ticket[V]) {
 		r.finish(loadFailed, errStaleInput)
 		return
 	}
-	expired := now >= e.FreshUntil && !r.freshOnly && rd.codec.revalidatable(e, now)
-	r.answerWith(answer[V]{entry: e, source: source, stale: expired || ticket.Result.Stale})
+	expired := now >= e.FreshUntil && !r.freshOnly && rd.codec.Revalidatable(e, now)
+	r.answerWith(answer{entry: e, source: source, stale: expired || ticket.Result.Stale})
 }
 
 // tooOld reports whether a flight's entry must not be given to r. A read may join a
 // flight long after that started.
-func (rd *reader[K, V]) tooOld(e *local.Entry[V], r *read[K, V], now mono.Time) bool {
+func (rd *reader) tooOld(e *local.Entry, r *read, now mono.Time) bool {
 	switch began := r.began; {
 	case began.At > e.TrustedUntil: // This process may have been cut off from Redis meanwhile.
 		return true
 	case e.Tick < began.Tick && rd.local.Invalidated(e): // A tag or a Clear may have come before the read.
 		return true
 	default: // A value that is never to be cached is still shared by all who wait for it.
-		return began.At > e.FreshUntil && e.Cacheable() && (r.freshOnly || !rd.codec.revalidatable(e, now))
+		return began.At > e.FreshUntil && e.Cacheable() && (r.freshOnly || !rd.codec.Revalidatable(e, now))
 	}
 }
 
 // refreshStale has the values that reads were served stale rebuilt in the background.
-func (rd *reader[K, V]) refreshStale(ctx context.Context, reads []*read[K, V]) {
-	if !slices.ContainsFunc(reads, func(r *read[K, V]) bool { return r.answer.refresh }) {
+func (rd *reader) refreshStale(ctx context.Context, reads []*read) {
+	if !slices.ContainsFunc(reads, func(r *read) bool { return r.answer.refresh }) {
 		return
 	}
-	var misses []load.Miss[K, V]
+	var misses []load.Miss
 	for _, r := range reads {
 		if r.answer.refresh {
 			misses = append(misses, rd.missOf(r, load.Spare))

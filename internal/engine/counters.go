@@ -1,4 +1,4 @@
-package tiered
+package engine
 
 import (
 	"sync/atomic"

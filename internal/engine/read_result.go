@@ -1,4 +1,4 @@
-package tiered
+package engine
 
 import (
 	"context"
@@ -13,18 +13,18 @@ import (
 // serveWhileRevalidating answers r with its stale copy and asks for a refresh, if
 // the copy is within StaleWhileRevalidate. The function given to GetOrLoad is not
 // kept for a refresh, so its caller has to wait for the load.
-func (rd *reader[K, V]) serveWhileRevalidating(r *read[K, V]) {
+func (rd *reader) serveWhileRevalidating(r *read) {
 	if r.load != nil || r.freshOnly || r.redis == tiersUnusable {
 		return
 	}
-	if r.staleCopy.entry != nil && rd.codec.revalidatable(r.staleCopy.entry, mono.Now()) {
+	if r.staleCopy.entry != nil && rd.codec.Revalidatable(r.staleCopy.entry, mono.Now()) {
 		r.answerWith(r.staleCopy)
 		r.answer.refresh = rd.loads.HasLoader()
 	}
 }
 
 // serveFallback answers r with its stale copy, if that is within StaleIfError.
-func (rd *reader[K, V]) serveFallback(r *read[K, V]) bool {
+func (rd *reader) serveFallback(r *read) bool {
 	if !rd.hasFallback(r) {
 		return false
 	}
@@ -32,12 +32,12 @@ func (rd *reader[K, V]) serveFallback(r *read[K, V]) bool {
 	return true
 }
 
-func (rd *reader[K, V]) hasFallback(r *read[K, V]) bool {
-	return !r.freshOnly && rd.codec.usableAsFallback(r.staleCopy.entry, mono.Now())
+func (rd *reader) hasFallback(r *read) bool {
+	return !r.freshOnly && rd.codec.UsableAsFallback(r.staleCopy.entry, mono.Now())
 }
 
 // settleForStaleCopies is Peek's step for a miss.
-func (rd *reader[K, V]) settleForStaleCopies(_ context.Context, reads []*read[K, V]) {
+func (rd *reader) settleForStaleCopies(_ context.Context, reads []*read) {
 	for _, r := range reads {
 		if !rd.serveFallback(r) {
 			r.finish(notCached, nil)
@@ -47,7 +47,7 @@ func (rd *reader[K, V]) settleForStaleCopies(_ context.Context, reads []*read[K,
 
 // fallBack finishes a read that will get nothing from the loader. It gives the last
 // good value if there is one, and otherwise the outcome and its cause.
-func (rd *reader[K, V]) fallBack(r *read[K, V], how outcome, cause error) {
+func (rd *reader) fallBack(r *read, how outcome, cause error) {
 	switch {
 	case rd.serveFallback(r):
 	case r.verdict == seam.Verify: // The load was only to check the filter, whose answer stands.
@@ -59,7 +59,7 @@ func (rd *reader[K, V]) fallBack(r *read[K, V], how outcome, cause error) {
 
 // giveUpWaiting finishes a read whose context has ended with cause. A caller whose
 // deadline has passed can still use a stale value, but one who has canceled is gone.
-func (rd *reader[K, V]) giveUpWaiting(r *read[K, V], cause error) {
+func (rd *reader) giveUpWaiting(r *read, cause error) {
 	if errors.Is(cause, context.Canceled) {
 		r.finish(canceled, cause)
 	} else {
@@ -68,16 +68,16 @@ func (rd *reader[K, V]) giveUpWaiting(r *read[K, V], cause error) {
 }
 
 // conclude counts a finished read, and returns what its caller gets.
-func (rd *reader[K, V]) conclude(ctx context.Context, r *read[K, V]) (_ Result[V], err error) {
+func (rd *reader) conclude(ctx context.Context, r *read) (_ Result, err error) {
 	defer func() { rd.traceOutcome(r, err) }()
 	n, now := &rd.counters, mono.Now()
 	if n.frequent.Inc(otherReads) && r.outcome != invalidKey {
-		rd.sample(r.key, r.id.ID, now)
+		rd.sample(r.id.ID, now)
 	}
 	r.tellLoader(load.CallerIn(ctx))
 	switch r.outcome {
 	case answered:
-		if rd.audit != nil && r.isAuditable() {
+		if rd.audit != nil && r.isAuditable() && rd.audit.Picks() {
 			rd.offerToAudit(ctx, r.key, r.answer.entry)
 		}
 		n.countAnswer(r.answer.source, r.answer.stale, r.answer.entry.Absent)
@@ -91,11 +91,11 @@ func (rd *reader[K, V]) conclude(ctx context.Context, r *read[K, V]) (_ Result[V
 	default:
 		n.failed.Add(1)
 	}
-	return Result[V]{}, r.err
+	return Result{}, r.err
 }
 
 // tellLoader says how far r's outcome can be relied on to the loader, if any, that made the read.
-func (r *read[K, V]) tellLoader(caller *load.Caller) {
+func (r *read) tellLoader(caller *load.Caller) {
 	if r.isAbsent() {
 		caller.NoteAbsence()
 	}
@@ -111,8 +111,8 @@ func (r *read[K, V]) tellLoader(caller *load.Caller) {
 }
 
 // substitute is the last resort of a read whose load failed.
-func (rd *reader[K, V]) substitute(ctx context.Context, r *read[K, V]) (Result[V], error) {
-	var value V
+func (rd *reader) substitute(ctx context.Context, r *read) (Result, error) {
+	var value any
 	err := r.err
 	if !r.freshOnly {
 		value, err = rd.fallback.Substitute(ctx, r.key, r.err)
@@ -121,28 +121,20 @@ func (rd *reader[K, V]) substitute(ctx context.Context, r *read[K, V]) (Result[V
 	case err == nil:
 		load.CallerIn(ctx).NoteStale()
 		rd.counters.substituted.Add(1)
-		return Result[V]{Value: rd.share(value), Source: SourceSubstitute}, nil
+		return Result{Value: value, Source: SourceSubstitute}, nil
 	case errors.Is(err, ErrOverloaded):
 		rd.counters.overloaded.Add(1)
 	default:
 		rd.counters.failed.Add(1)
 	}
-	return Result[V]{}, err
+	return Result{}, err
 }
 
-func (rd *reader[K, V]) resultOf(e *local.Entry[V], source Source, stale bool, now mono.Time) (Result[V], error) {
-	res := Result[V]{Source: source, Stale: stale, Age: max(now.Sub(e.LoadedAt), 0)}
+func (rd *reader) resultOf(e *local.Entry, source Source, stale bool, now mono.Time) (Result, error) {
+	res := Result{Source: source, Stale: stale, Age: max(now.Sub(e.LoadedAt), 0)}
 	if e.Absent {
 		return res, ErrNotFound
 	}
-	res.Value = rd.share(e.Value)
+	res.Value = rd.codec.Values.Of(e)
 	return res, nil
-}
-
-// share returns the value that a caller may have.
-func (rd *reader[K, V]) share(value V) V {
-	if rd.clone != nil {
-		return rd.clone(value)
-	}
-	return value
 }

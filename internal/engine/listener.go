@@ -1,23 +1,23 @@
-package tiered
+package engine
 
 import (
 	"fmt"
-	"reflect"
 
 	"github.com/tiercache/tiercache/bloom"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/task"
 	"github.com/tiercache/tiercache/internal/base/warning"
+	"github.com/tiercache/tiercache/internal/engine/local"
 	"github.com/tiercache/tiercache/internal/keys"
 	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // listener applies invalidations to this process, whichever process made them.
 // It implements seam.Listener. It may touch the local tier and the filter.
-type listener[K comparable, V any] struct {
-	keys      keys.Format[K]
-	local     *localTier[K, V]
-	filter    *bloom.Filter[K] // Nil if the cache has none.
+type listener struct {
+	keys      *keys.Format
+	local     *local.Tier
+	filter    *bloom.Filter // Nil if the cache has none.
 	readiness *task.Broadcast
 	warnings  *warning.List
 }
@@ -25,7 +25,7 @@ type listener[K comparable, V any] struct {
 const unfitKeyWarning = "A key was invalidated whose text no %v can have, so the value that was meant stays cached. " +
 	"Compare the key's type with the columns of the outbox's Watch, or with the text that was given to Store.Invalidate."
 
-func (l *listener[K, V]) Apply(change seam.Change) {
+func (l *listener) Apply(change seam.Change) {
 	if change.All {
 		if l.filter != nil { // A Clear often follows an import of rows that the filter lacks.
 			l.filter.Void()
@@ -39,7 +39,7 @@ func (l *listener[K, V]) Apply(change seam.Change) {
 	}
 }
 
-func (l *listener[K, V]) dropKeys(texts []string) {
+func (l *listener) dropKeys(texts []string) {
 	for _, text := range texts {
 		if l.filter != nil { // The write may have been an insert.
 			l.filter.Add(format.Hash(text))
@@ -48,14 +48,14 @@ func (l *listener[K, V]) dropKeys(texts []string) {
 			l.local.Drop(id)
 		}
 		if !l.keys.Fits(text) {
-			l.warnings.Add(fmt.Sprintf(unfitKeyWarning, reflect.TypeFor[K]()))
+			l.warnings.Add(fmt.Sprintf(unfitKeyWarning, l.keys.Type()))
 		}
 	}
 }
 
-func (l *listener[K, V]) Distrust() { l.local.Distrust() }
+func (l *listener) Distrust() { l.local.Distrust() }
 
-func (l *listener[K, V]) AddToFilter(hashes []uint64) {
+func (l *listener) AddToFilter(hashes []uint64) {
 	if l.filter != nil {
 		for _, hash := range hashes {
 			l.filter.Add(hash)
@@ -63,7 +63,7 @@ func (l *listener[K, V]) AddToFilter(hashes []uint64) {
 	}
 }
 
-func (l *listener[K, V]) ControlRead() {
+func (l *listener) ControlRead() {
 	if l.filter != nil {
 		l.filter.Wake()
 	}

@@ -1,4 +1,4 @@
-package tiered
+package engine
 
 import (
 	"context"
@@ -8,20 +8,22 @@ import (
 
 	"github.com/tiercache/tiercache/internal/base/repeat"
 	"github.com/tiercache/tiercache/internal/base/seam"
-	"github.com/tiercache/tiercache/internal/engine/load"
+	"github.com/tiercache/tiercache/internal/engine/entries"
+	"github.com/tiercache/tiercache/internal/engine/local"
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/value/codecs"
 )
 
 // writer owns Invalidate, InvalidateTags, Clear and Set, and their delayed repeats.
 // It may write to the local tier and to Redis. It never reads or loads.
-type writer[K comparable, V any] struct {
+type writer struct {
 	name   string
-	keys   keys.Format[K]
+	keys   *keys.Format
 	strict bool
-	codec  *entryCodec[K, V]
+	codec  *entries.Codec
 	closed *atomic.Bool
 
-	local *localTier[K, V]
+	local *local.Tier
 	// A cache with Redis hands each write to the store, which puts it in the journal and
 	// then calls the listener. A cache without Redis calls the listener itself.
 	redis   redisWrites // Nil if the cache has none.
@@ -35,24 +37,42 @@ type redisWrites interface {
 	Set(ctx context.Context, key *seam.KeyState) error
 }
 
+// Invalidate invalidates the valid keys, and returns an error that names the others.
+func (c *Cache) Invalidate(ctx context.Context, keys []any) error {
+	texts, invalid := c.writer.textsOf(keys)
+	err := c.Write(ctx, seam.Change{Keys: texts})
+	if invalid != nil {
+		return errors.Join(invalid, err)
+	}
+	return err
+}
+
+// Write makes a change in every process.
+func (c *Cache) Write(ctx context.Context, change seam.Change) error {
+	return c.writer.invalidate(ctx, change)
+}
+
+// Set replaces key's value in every process.
+func (c *Cache) Set(ctx context.Context, key, value any) error { return c.writer.set(ctx, key, value) }
+
 // textsOf returns the texts of the valid keys, and an error that names the others.
-func (w *writer[K, V]) textsOf(list []K) ([]string, error) {
+func (w *writer) textsOf(list []any) ([]string, error) {
 	var invalid keys.Errors
 	texts := make([]string, 0, len(list))
 	for _, key := range list {
 		if id, err := w.keys.ID(key); !invalid.Add(err) {
-			texts = append(texts, w.ownText(key, id))
+			texts = append(texts, w.ownText(id))
 		}
 	}
 	return texts, invalid.Err()
 }
 
-// ownText returns key's text in memory that is not the caller's. The journal and the
+// ownText returns a key's text in memory that is not the caller's. The journal and the
 // repeats keep it after the call has returned, when the caller may reuse its buffer.
-func (w *writer[K, V]) ownText(key K, id keys.ID) string { return w.keys.Text(w.keys.Own(key, id)) }
+func (w *writer) ownText(id keys.ID) string { return w.keys.Text(w.keys.Own(id)) }
 
 // invalidate applies ch now, and again after ReplicaLag.
-func (w *writer[K, V]) invalidate(ctx context.Context, ch seam.Change) error {
+func (w *writer) invalidate(ctx context.Context, ch seam.Change) error {
 	if w.closed.Load() {
 		return ErrClosed
 	}
@@ -65,7 +85,7 @@ func (w *writer[K, V]) invalidate(ctx context.Context, ch seam.Change) error {
 }
 
 // apply invalidates in this process, and through Redis if there is one.
-func (w *writer[K, V]) apply(ctx context.Context, ch seam.Change) (delivered bool, err error) {
+func (w *writer) apply(ctx context.Context, ch seam.Change) (delivered bool, err error) {
 	if w.redis == nil {
 		w.here.Apply(ch)
 		return true, nil
@@ -77,7 +97,7 @@ func (w *writer[K, V]) apply(ctx context.Context, ch seam.Change) (delivered boo
 	return delivered, nil
 }
 
-func (w *writer[K, V]) set(ctx context.Context, key K, value V) error {
+func (w *writer) set(ctx context.Context, key any, value any) error {
 	id, err := w.keys.Identity(key)
 	switch {
 	case w.closed.Load():
@@ -87,11 +107,11 @@ func (w *writer[K, V]) set(ctx context.Context, key K, value V) error {
 	case err != nil:
 		return err
 	}
-	text := w.ownText(key, id.ID)
+	text := w.ownText(id.ID)
 	ch := seam.Change{Keys: []string{text}}
 	forRedis, e, err := w.codec.Encode(key, id.Variant, value, w.local.Now())
 	if err != nil { // The row has changed all the same, so the old value must go.
-		err = load.Wrap(fmt.Sprintf("tiered: cache %q: setting %s", w.name, keys.Quote(text)), err)
+		err = codecs.Wrap(fmt.Sprintf("tiered: cache %q: setting %s", w.name, keys.Quote(text)), err)
 		if invalidateErr := w.invalidate(ctx, ch); invalidateErr != nil {
 			return errors.Join(err, invalidateErr)
 		}
@@ -114,7 +134,7 @@ func (w *writer[K, V]) set(ctx context.Context, key K, value V) error {
 }
 
 // applyAgain is for the repeat of a write.
-func (w *writer[K, V]) applyAgain(ch seam.Change) error {
+func (w *writer) applyAgain(ch seam.Change) error {
 	_, err := w.apply(context.Background(), ch)
 	return err
 }

@@ -1,4 +1,4 @@
-package tiered
+package engine
 
 import (
 	"context"
@@ -9,12 +9,12 @@ import (
 )
 
 // read is one key on its way along the read path.
-type read[K comparable, V any] struct {
+type read struct {
 	// What was asked.
-	key     K
+	key     any // It is the caller's, and must be cloned to outlive the call.
 	id      keys.Identity
-	text    string                           // It is empty until textOf has made it.
-	load    func(context.Context) (V, error) // The function given to GetOrLoad, or nil.
+	text    string                             // It is empty until textOf has made it.
+	load    func(context.Context) (any, error) // The function given to GetOrLoad, or nil.
 	began   local.Moment
 	purpose purpose
 	// strict says that the read must not lag any invalidation that was delivered before it began.
@@ -28,12 +28,12 @@ type read[K comparable, V any] struct {
 	redis     redisUse
 	retried   bool        // It has had a result from a flight, which was too old for it.
 	reply     *redisReply // What Redis said, or nil if it has not been asked.
-	staleCopy answer[V]   // The best copy that could not be served as it is, if any.
+	staleCopy answer      // The best copy that could not be served as it is, if any.
 
 	// How it ended.
 	outcome outcome
-	answer  answer[V] // It is set if the outcome is answered,
-	err     error     // and otherwise this is.
+	answer  answer // It is set if the outcome is answered,
+	err     error  // and otherwise this is.
 }
 
 // purpose is the method that a read serves.
@@ -79,17 +79,17 @@ const (
 )
 
 // answer is an entry, with where it came from.
-type answer[V any] struct {
-	entry  *local.Entry[V]
+type answer struct {
+	entry  *local.Entry
 	source Source
 	stale  bool
 	// refresh says that the value is to be rebuilt in the background.
 	refresh bool
 }
 
-func (rd *reader[K, V]) newRead(key K, purpose purpose) read[K, V] {
+func (rd *reader) newRead(key any, purpose purpose) read {
 	id, err := rd.keys.Identity(key)
-	r := read[K, V]{key: key, id: id, began: rd.local.Now(), purpose: purpose}
+	r := read{key: key, id: id, began: rd.local.Now(), purpose: purpose}
 	r.strict = rd.strict || purpose == forGetStrict || purpose == forAudit
 	if rd.closed.Load() {
 		r.finish(cacheClosed, ErrClosed)
@@ -99,69 +99,59 @@ func (rd *reader[K, V]) newRead(key K, purpose purpose) read[K, V] {
 	return r
 }
 
-// newReads returns a read for each distinct key.
-func (rd *reader[K, V]) newReads(keys []K, purpose purpose) []*read[K, V] {
-	return rd.newReadsExcept(make(map[K]struct{}, len(keys)), keys, purpose)
-}
-
-// newReadsExcept returns a read for each key that is not in seen, and adds it there.
-func (rd *reader[K, V]) newReadsExcept(seen map[K]struct{}, keys []K, purpose purpose) []*read[K, V] {
-	storage := make([]read[K, V], 0, len(keys))
-	reads := make([]*read[K, V], 0, len(keys))
-	seenBefore := len(seen)
-	for _, key := range keys {
-		seen[key] = struct{}{}
-		if len(seen) > seenBefore+len(reads) {
-			storage = append(storage, rd.newRead(key, purpose))
-			reads = append(reads, &storage[len(reads)])
-		}
+// newReads returns a read for each key.
+func (rd *reader) newReads(keys []any, purpose purpose) []*read {
+	storage, reads := make([]read, len(keys)), make([]*read, len(keys))
+	for i, key := range keys {
+		storage[i] = rd.newRead(key, purpose)
+		reads[i] = &storage[i]
 	}
 	return reads
 }
 
-// textOf returns the text of r's key. Every step after L1 needs that, and may keep the
-// key after the call has returned. So this is also where r stops using the caller's
+// textOf returns the text of r's key. Every step after L1 needs that, and may keep it
+// after the call has returned. So this is also where r's ID stops using the caller's
 // memory, which may be a buffer that is used again.
-func (rd *reader[K, V]) textOf(r *read[K, V]) string {
+func (rd *reader) textOf(r *read) string {
 	if r.text != "" {
 		return r.text
 	}
-	r.key, r.id.ID = rd.keys.Own(r.key, r.id.ID)
-	r.text = rd.keys.Text(r.key, r.id.ID)
+	r.id.ID = rd.keys.Own(r.id.ID)
+	r.text = rd.keys.Text(r.id.ID)
 	if r.id.Variant != 0 {
 		rd.self.Warnings.Add(rd.keys.ProblemWith(r.key))
 	}
 	return r.text
 }
 
-func (r *read[K, V]) finished() bool { return r.outcome != pending }
+func (r *read) finished() bool { return r.outcome != pending }
 
-func (r *read[K, V]) finish(how outcome, err error) { r.outcome, r.err = how, err }
+func (r *read) finish(how outcome, err error) { r.outcome, r.err = how, err }
 
 // reopen takes back r's outcome, so that it can be tried again.
-func (r *read[K, V]) reopen() { r.finish(pending, nil) }
+func (r *read) reopen() { r.finish(pending, nil) }
 
-func (r *read[K, V]) answerWith(a answer[V]) { r.outcome, r.answer = answered, a }
+func (r *read) answerWith(a answer) { r.outcome, r.answer = answered, a }
 
-func (r *read[K, V]) answerFresh(e *local.Entry[V], source Source) {
-	r.answerWith(answer[V]{entry: e, source: source})
+func (r *read) answerFresh(e *local.Entry, source Source) {
+	r.answerWith(answer{entry: e, source: source})
 }
 
 // stopUsingRedis notes that Redis has failed r.
-func (r *read[K, V]) stopUsingRedis() { r.redis = max(r.redis, redisFailed) }
+func (r *read) stopUsingRedis() { r.redis = max(r.redis, redisFailed) }
 
 // stopBatchUsingRedis notes that Redis has failed a whole batch of r's call.
-func (r *read[K, V]) stopBatchUsingRedis() { r.redis = max(r.redis, redisFailedBatch) }
+func (r *read) stopBatchUsingRedis() { r.redis = max(r.redis, redisFailedBatch) }
 
 // skipsL1 reports whether even a fresh copy in L1 would not do for r. Warm looks in
 // Redis first, since that is what the rest of the fleet sees.
-func (r *read[K, V]) skipsL1() bool { return r.redis == tiersUnusable || r.purpose == forWarm }
+func (r *read) skipsL1() bool { return r.redis == tiersUnusable || r.purpose == forWarm }
 
-func (r *read[K, V]) hasStaleValue() bool {
+func (r *read) hasStaleValue() bool {
 	return r.staleCopy.entry != nil && !r.staleCopy.entry.Absent
 }
 
 // isAbsent reports whether r found that there is no such row.
-func (r *read[K, V]) isAbsent() bool {
+func (r *read) isAbsent() bool {
 	return r.outcome == filtered || (r.outcome == answered && r.answer.entry.Absent)
 }

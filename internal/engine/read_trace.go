@@ -1,4 +1,4 @@
-package tiered
+package engine
 
 import (
 	"cmp"
@@ -8,21 +8,9 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
-	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/spans"
 	"github.com/tiercache/tiercache/internal/engine/load"
 )
-
-// Tracer makes spans for a cache's reads and loads. Get one from package tracing.
-type Tracer seam.Hidden[spans.Tracer]
-
-// spans returns what t hides, or nil if t is nil.
-func (t *Tracer) spans() spans.Tracer {
-	if t == nil {
-		return nil
-	}
-	return seam.Reveal((*seam.Hidden[spans.Tracer])(t))
-}
 
 // readTrace gathers the span of one call, for all of that call's reads. It is nil in a cache
 // without a tracer, and its methods then do nothing.
@@ -42,7 +30,7 @@ type readTrace struct {
 // spareTraces saves an allocation for a GetMany that turns out to have no span.
 var spareTraces = sync.Pool{New: func() any { return new(readTrace) }}
 
-func (rd *reader[K, V]) newTrace(ctx context.Context, purpose purpose) *readTrace {
+func (rd *reader) newTrace(ctx context.Context, purpose purpose) *readTrace {
 	if rd.tracer == nil {
 		return nil
 	}
@@ -112,7 +100,7 @@ func (t *readTrace) end() {
 }
 
 // traceOutcome adds a finished read to its call's span, given the error that its caller gets.
-func (rd *reader[K, V]) traceOutcome(r *read[K, V], err error) {
+func (rd *reader) traceOutcome(r *read, err error) {
 	t := r.trace
 	if t == nil {
 		return

@@ -1,4 +1,4 @@
-package tiered
+package engine
 
 import (
 	"context"
@@ -18,7 +18,7 @@ import (
 const auditWait = 5 * time.Second
 
 // startAudit gives the reader an auditor, if cfg asks for one.
-func (c *Cache[K, V]) startAudit(cfg Config[K, V]) {
+func (c *Cache) startAudit(cfg Config) {
 	if cfg.AuditRate == 0 {
 		return
 	}
@@ -32,16 +32,22 @@ func (c *Cache[K, V]) startAudit(cfg Config[K, V]) {
 		c.warnings.Add(fmt.Sprintf("AuditRate is set, but values expire within the %v that the audit waits for an invalidation, "+
 			"so none is audited. Raise TTL, or leave AuditRate at zero.", wait))
 	}
-	c.reader.audit = audit.Start(audit.Config[K, V]{
-		Cache: audited[K, V]{&c.reader, &c.writer, c.remote, new(audit.OutboxTrouble)}, Rate: cfg.AuditRate, Wait: wait,
+	c.reader.audit = audit.Start(audit.Config{
+		Cache: audited{&c.reader, &c.writer, c.remote, new(audit.OutboxTrouble)}, Rate: cfg.AuditRate, Wait: wait,
 		Logger: cfg.Logger, Warnings: c.warnings, Tasks: c.tasks,
 	})
 }
 
-// offerToAudit gives the audit its chance to sample a fresh answer from L1 or Redis. The
-// cache must have an audit.
-func (rd *reader[K, V]) offerToAudit(ctx context.Context, key K, e *local.Entry[V]) {
-	if !rd.audit.Picks() || load.CallerIn(ctx).ServesAudit() {
+// SamplesHit reports whether a read that Hit has answered is to call OfferToAudit.
+func (c *Cache) SamplesHit() bool { return c.reader.audit != nil && c.reader.audit.Picks() }
+
+// OfferToAudit gives the audit a fresh answer from L1 or Redis that it has picked.
+func (c *Cache) OfferToAudit(ctx context.Context, key any, e *local.Entry) {
+	c.reader.offerToAudit(ctx, key, e)
+}
+
+func (rd *reader) offerToAudit(ctx context.Context, key any, e *local.Entry) {
+	if load.CallerIn(ctx).ServesAudit() {
 		return
 	}
 	r := rd.newRead(key, forAudit)
@@ -49,57 +55,57 @@ func (rd *reader[K, V]) offerToAudit(ctx context.Context, key K, e *local.Entry[
 		return
 	}
 	text := rd.textOf(&r)
-	rd.audit.Offer(&audit.Sample[K, V]{Answer: auditAnswer(e), Key: r.key, Text: text, Values: rd.loads.LoaderValues(ctx)})
+	rd.audit.Offer(&audit.Sample{Answer: rd.auditAnswer(e), Key: rd.keys.Clone(key), Text: text, Values: rd.loads.LoaderValues(ctx)})
 }
 
 // isAuditable reports whether r was given a cached answer which the cache's own loader should agree with.
-func (r *read[K, V]) isAuditable() bool {
+func (r *read) isAuditable() bool {
 	return r.answer.source != SourceLoader && !r.answer.stale && r.load == nil && r.purpose != forPeek
 }
 
-func auditAnswer[V any](e *local.Entry[V]) audit.Answer[V] {
-	return audit.Answer[V]{Value: e.Value, Absent: e.Absent, LoadedAt: e.LoadedAt, FreshUntil: e.FreshUntil}
+func (rd *reader) auditAnswer(e *local.Entry) audit.Answer {
+	return audit.Answer{Value: rd.codec.Values.Of(e), Absent: e.Absent, LoadedAt: e.LoadedAt, FreshUntil: e.FreshUntil}
 }
 
 // audited is a cache as its audit sees it. It implements audit.Cache, where its exported
 // methods are described.
-type audited[K comparable, V any] struct {
-	reader *reader[K, V]
-	writer *writer[K, V]
+type audited struct {
+	reader *reader
+	writer *writer
 	remote seam.Remote // Nil if the cache has no Redis.
 	outbox *audit.OutboxTrouble
 }
 
-func (a audited[K, V]) Load(s *audit.Sample[K, V]) (audit.Answer[V], bool) {
+func (a audited) Load(s *audit.Sample) (audit.Answer, bool) {
 	return a.load(s, load.FirstLook)
 }
 
-func (a audited[K, V]) Confirm(s *audit.Sample[K, V]) (audit.Answer[V], bool) {
+func (a audited) Confirm(s *audit.Sample) (audit.Answer, bool) {
 	return a.load(s, load.Confirmation)
 }
 
-func (a audited[K, V]) load(s *audit.Sample[K, V], step load.AuditStep) (audit.Answer[V], bool) {
+func (a audited) load(s *audit.Sample, step load.AuditStep) (audit.Answer, bool) {
 	rd := a.reader
 	if r := rd.newRead(s.Key, forAudit); !r.finished() {
 		if e := rd.loads.Audit(s.Values, rd.missOf(&r, load.Spare), step); e != nil {
-			return auditAnswer(e), true
+			return rd.auditAnswer(e), true
 		}
 	}
-	return audit.Answer[V]{}, false
+	return audit.Answer{}, false
 }
 
-func (a audited[K, V]) Cached(ctx context.Context, key K) (audit.Answer[V], bool) {
+func (a audited) Cached(ctx context.Context, key any) (audit.Answer, bool) {
 	r := a.reader.newRead(key, forAudit)
-	a.reader.lookUp(ctx, []*read[K, V]{&r}, a.reader.settleForStaleCopies)
+	a.reader.lookUp(ctx, []*read{&r}, a.reader.settleForStaleCopies)
 	if r.outcome != answered {
-		return audit.Answer[V]{}, false
+		return audit.Answer{}, false
 	}
-	return auditAnswer(r.answer.entry), true
+	return a.reader.auditAnswer(r.answer.entry), true
 }
 
 // Disruptions takes this process's trouble with Redis as a sign that the writers have some too.
 // An outbox's backlog needs no count, since its invalidations have arrived once it is gone.
-func (a audited[K, V]) Disruptions() (count uint64, healthy bool) {
+func (a audited) Disruptions() (count uint64, healthy bool) {
 	if a.remote == nil {
 		return 0, true
 	}
@@ -113,7 +119,7 @@ func (a audited[K, V]) Disruptions() (count uint64, healthy bool) {
 	return count, healthy && !outboxIsLate
 }
 
-func (a audited[K, V]) Invalidate(ctx context.Context, text string) {
+func (a audited) Invalidate(ctx context.Context, text string) {
 	// An error says that the cache is closed, or that the journal will deliver the write.
 	_ = a.writer.invalidate(ctx, seam.Change{Keys: []string{text}})
 }

@@ -1,4 +1,4 @@
-package tiered
+package engine
 
 import (
 	"context"
@@ -11,7 +11,9 @@ import (
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/spans"
 	"github.com/tiercache/tiercache/internal/engine/audit"
+	"github.com/tiercache/tiercache/internal/engine/entries"
 	"github.com/tiercache/tiercache/internal/engine/load"
+	"github.com/tiercache/tiercache/internal/engine/local"
 	"github.com/tiercache/tiercache/internal/keys"
 	"github.com/tiercache/tiercache/internal/redis/format"
 )
@@ -19,23 +21,22 @@ import (
 // reader owns the one sequence behind Get, Peek, GetMany and Warm, and decides
 // what each caller is given. It may read the local tier, the filter and Redis, and
 // start loads. It never invalidates.
-type reader[K comparable, V any] struct {
+type reader struct {
 	// The fields that a hit looks at come first.
-	keys   keys.Format[K]
+	keys   *keys.Format
 	strict bool
-	local  *localTier[K, V]
-	clone  func(V) V
-	audit  *audit.Auditor[K, V] // Nil if the cache has none.
+	local  *local.Tier
+	audit  *audit.Auditor // Nil if the cache has none.
 
-	filter    *bloom.Filter[K] // Nil if the cache has none.
-	redis     redisReads       // Nil if the cache has none.
-	loads     *load.Runner[K, V]
-	codec     *entryCodec[K, V]
-	fallback  fallback.Chain[K, V]
+	filter    *bloom.Filter // Nil if the cache has none.
+	redis     redisReads    // Nil if the cache has none.
+	loads     *load.Runner
+	codec     *entries.Codec
+	fallback  fallback.Chain
 	self      *load.Cache // How the cache looks to a loader that reads it.
 	maxBatch  int
-	partition func(K) string // It may be nil.
-	tracer    spans.Tracer   // It may be nil.
+	partition func(key any) string // It may be nil.
+	tracer    spans.Tracer         // It may be nil.
 	closed    *atomic.Bool
 	closing   <-chan struct{}
 
@@ -43,14 +44,14 @@ type reader[K comparable, V any] struct {
 }
 
 // missStep is the last step of lookUp, for the reads that no tier could answer.
-type missStep[K comparable, V any] func(context.Context, []*read[K, V])
+type missStep func(context.Context, []*read)
 
 // lookUp is the read path. Each step finishes the reads that it can answer, and
 // passes on the rest.
 //
 // The loop goes round again only for a read that joined a load which turned out
 // to be too old for it.
-func (rd *reader[K, V]) lookUp(ctx context.Context, reads []*read[K, V], onMiss missStep[K, V]) {
+func (rd *reader) lookUp(ctx context.Context, reads []*read, onMiss missStep) {
 	needsHeartbeat := rd.setTerms(load.CallerIn(ctx), reads)
 	for todo := unfinished(reads); len(todo) > 0; todo = unfinished(todo) {
 		if needsHeartbeat {
@@ -65,7 +66,7 @@ func (rd *reader[K, V]) lookUp(ctx context.Context, reads []*read[K, V], onMiss 
 
 // setTerms notes in reads what their answers must be like, and reports whether they have to
 // wait for a heartbeat. The caller is nil unless a loader is reading.
-func (rd *reader[K, V]) setTerms(caller *load.Caller, reads []*read[K, V]) (needsHeartbeat bool) {
+func (rd *reader) setTerms(caller *load.Caller, reads []*read) (needsHeartbeat bool) {
 	needsHeartbeat = caller.Reads(rd.self)
 	for _, r := range reads {
 		needsHeartbeat = needsHeartbeat || r.strict
@@ -78,23 +79,23 @@ func (rd *reader[K, V]) setTerms(caller *load.Caller, reads []*read[K, V]) (need
 }
 
 // unfinished returns the reads that have no outcome yet. It does not change the given slice.
-func unfinished[K comparable, V any](reads []*read[K, V]) []*read[K, V] {
-	switch first := slices.IndexFunc(reads, (*read[K, V]).finished); {
+func unfinished(reads []*read) []*read {
+	switch first := slices.IndexFunc(reads, (*read).finished); {
 	case first < 0:
 		return reads
-	case !slices.ContainsFunc(reads[first:], func(r *read[K, V]) bool { return !r.finished() }):
+	case !slices.ContainsFunc(reads[first:], func(r *read) bool { return !r.finished() }):
 		return reads[:first]
 	default:
-		return slices.DeleteFunc(slices.Clone(reads), (*read[K, V]).finished)
+		return slices.DeleteFunc(slices.Clone(reads), (*read).finished)
 	}
 }
 
 // readOne takes one key along the whole read path.
-func (rd *reader[K, V]) readOne(ctx context.Context, key K, purpose purpose, load func(context.Context) (V, error)) (Result[V], error) {
+func (rd *reader) readOne(ctx context.Context, key any, purpose purpose, load func(context.Context) (any, error)) (Result, error) {
 	// The read and its list share one allocation.
 	one := &struct {
-		read read[K, V]
-		list [1]*read[K, V]
+		read read
+		list [1]*read
 	}{read: rd.newRead(key, purpose)}
 	r := &one.read
 	r.load, r.trace, one.list[0] = load, rd.newTrace(ctx, purpose), r
@@ -107,8 +108,8 @@ func (rd *reader[K, V]) readOne(ctx context.Context, key K, purpose purpose, loa
 
 // awaitHeartbeat has reads wait until this process has heard of every
 // invalidation that was delivered before they began.
-func (rd *reader[K, V]) awaitHeartbeat(ctx context.Context, reads []*read[K, V]) {
-	needsHeartbeat := func(r *read[K, V]) bool { return r.purpose != forWarm && r.redis != tiersUnusable }
+func (rd *reader) awaitHeartbeat(ctx context.Context, reads []*read) {
+	needsHeartbeat := func(r *read) bool { return r.purpose != forWarm && r.redis != tiersUnusable }
 	if rd.redis == nil || !slices.ContainsFunc(reads, needsHeartbeat) {
 		return
 	}
@@ -128,7 +129,7 @@ func (rd *reader[K, V]) awaitHeartbeat(ctx context.Context, reads []*read[K, V])
 }
 
 // bypassTiersIfUnheard keeps L1 and Redis from answering the reads whose invalidations may not have arrived.
-func (rd *reader[K, V]) bypassTiersIfUnheard(ctx context.Context, reads []*read[K, V], heard seam.Heard) {
+func (rd *reader) bypassTiersIfUnheard(ctx context.Context, reads []*read, heard seam.Heard) {
 	var isHeard []bool
 	if heard.Which != nil {
 		texts := make([]string, len(reads))
@@ -145,7 +146,7 @@ func (rd *reader[K, V]) bypassTiersIfUnheard(ctx context.Context, reads []*read[
 }
 
 // askL1 answers reads from L1, and gives the others any copy that could not be served.
-func (rd *reader[K, V]) askL1(reads []*read[K, V]) []*read[K, V] {
+func (rd *reader) askL1(reads []*read) []*read {
 	for _, r := range reads {
 		e := rd.local.Copy(r.id)
 		if e == nil || r.purpose == forWarm {
@@ -157,7 +158,7 @@ func (rd *reader[K, V]) askL1(reads []*read[K, V]) []*read[K, V] {
 			r.answerFresh(e, SourceL1)
 			continue
 		}
-		r.staleCopy = answer[V]{entry: e, source: SourceL1, stale: true}
+		r.staleCopy = answer{entry: e, source: SourceL1, stale: true}
 		if trusted {
 			rd.serveWhileRevalidating(r)
 		}
@@ -166,7 +167,7 @@ func (rd *reader[K, V]) askL1(reads []*read[K, V]) []*read[K, V] {
 }
 
 // askFilter finishes the reads of keys that do not exist.
-func (rd *reader[K, V]) askFilter(reads []*read[K, V]) []*read[K, V] {
+func (rd *reader) askFilter(reads []*read) []*read {
 	if rd.filter == nil {
 		return reads
 	}
@@ -188,7 +189,7 @@ func (rd *reader[K, V]) askFilter(reads []*read[K, V]) []*read[K, V] {
 }
 
 // healFilter adds a key to the filter if the filter denies it, although it has a row.
-func (rd *reader[K, V]) healFilter(text string) {
+func (rd *reader) healFilter(text string) {
 	if rd.filter != nil {
 		rd.filter.Found(format.Hash(text), text)
 	}

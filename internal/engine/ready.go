@@ -1,4 +1,4 @@
-package tiered
+package engine
 
 import (
 	"context"
@@ -8,10 +8,8 @@ import (
 	"github.com/tiercache/tiercache/internal/base/seam"
 )
 
-// WaitReady waits until the feed is up, the filter, if any, is built, and a fleet's
-// limiter has its part of the budget. A cache works before that, so a service need not
-// wait, and should not wait for long: with Redis down, this returns only when ctx ends.
-func (c *Cache[K, V]) WaitReady(ctx context.Context) error {
+// WaitReady waits until the cache has all that it is configured with.
+func (c *Cache) WaitReady(ctx context.Context) error {
 	for {
 		changed := c.readiness.Next()
 		joining, joined := seam.Reveal(c.limiter).Joining()
@@ -29,8 +27,10 @@ func (c *Cache[K, V]) WaitReady(ctx context.Context) error {
 			return nil
 		}
 		if ctx.Err() != nil {
-			if redis := c.Stats().L2; redis != nil && redis.Problem != "" {
-				awaited += " (" + redis.Problem + ")"
+			if c.remote != nil {
+				if problem := c.remote.Stats().Problem.Text; problem != "" {
+					awaited += " (" + problem + ")"
+				}
 			}
 			return fmt.Errorf("tiered: cache %q is still waiting for %s: %w", c.name, awaited, ctx.Err())
 		}

@@ -1,0 +1,36 @@
+package engine
+
+import (
+	"context"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/engine/load"
+	"github.com/tiercache/tiercache/internal/engine/local"
+	"github.com/tiercache/tiercache/internal/keys"
+)
+
+// Hit is a shortcut past lookUp for its usual outcome, a fresh copy in L1. It counts
+// the read, and returns the copy and the time. It returns nil for any other read.
+func (c *Cache) Hit(ctx context.Context, id keys.Identity) (*local.Entry, mono.Time) {
+	rd := &c.reader
+	if rd.strict || load.WatchesHits(ctx) {
+		return nil, 0
+	}
+	now := mono.Now()
+	e := rd.local.Servable(id, now)
+	if e == nil {
+		return nil, 0
+	}
+	if e.Absent {
+		load.CallerIn(ctx).NoteAbsence()
+	}
+	if rd.counters.countHit(e.Absent) {
+		rd.sample(id.ID, now)
+	}
+	return e, now
+}
+
+// sample counts a read towards the list of the most read keys.
+func (rd *reader) sample(id keys.ID, now mono.Time) {
+	rd.counters.mostRead.Observe(id.Hash, now, func(b []byte) []byte { return rd.keys.AppendText(b, id) })
+}

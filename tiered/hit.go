@@ -1,0 +1,62 @@
+package tiered
+
+import (
+	"context"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/engine"
+	"github.com/tiercache/tiercache/internal/engine/local"
+	"github.com/tiercache/tiercache/internal/keys"
+)
+
+// hit returns key's copy in L1 and the time, if that answers the read. It allocates nothing.
+// Only an answer that the cache's own loader should agree with is auditable.
+func (c *Cache[K, V]) hit(ctx context.Context, key K, auditable bool) (e *local.Entry, now mono.Time) {
+	if c.keys.NeedsBuffer() {
+		e, now = c.hitWithBuffer(ctx, key)
+	} else if id, valid := keys.Plain(c.keys, key); valid {
+		e, now = c.engine.Hit(ctx, id)
+	}
+	if e != nil && auditable && c.engine.SamplesHit() {
+		c.engine.OfferToAudit(ctx, new(key), e)
+	}
+	return e, now
+}
+
+// hitWithBuffer is for a key whose text has to be written out. It is a function
+// of its own so that strings and integers do not pay for clearing the buffer.
+func (c *Cache[K, V]) hitWithBuffer(ctx context.Context, key K) (*local.Entry, mono.Time) {
+	var buf keys.Buffer
+	if id, valid := keys.Borrow(c.keys, key, &buf); valid {
+		return c.engine.Hit(ctx, id)
+	}
+	return nil, 0
+}
+
+func (c *Cache[K, V]) valueOf(e *local.Entry) (value V, err error) {
+	if e.Absent {
+		return value, ErrNotFound
+	}
+	return c.share(local.ValueOf[V](e)), nil
+}
+
+func (c *Cache[K, V]) resultOfHit(e *local.Entry, now mono.Time) (Result[V], error) {
+	value, err := c.valueOf(e)
+	return Result[V]{Value: value, Source: SourceL1, Age: max(now.Sub(e.LoadedAt), 0)}, err
+}
+
+func (c *Cache[K, V]) resultOf(res engine.Result) Result[V] {
+	typed := Result[V]{Source: Source(res.Source), Stale: res.Stale, Age: res.Age}
+	if res.Value != nil {
+		typed.Value = c.share(res.Value.(*V))
+	}
+	return typed
+}
+
+// share returns the value that a caller may have.
+func (c *Cache[K, V]) share(cached *V) V {
+	if c.clone != nil {
+		return c.clone(*cached)
+	}
+	return *cached
+}
