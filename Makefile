@@ -11,7 +11,7 @@ PKGS ?= ./...
 BASE := 5f31a17
 
 # These use databases. Without the build tag, they use only SQLite.
-DATABASE_PKGS := ./outbox/... ./cmd/... ./examples/shop
+DATABASE_PKGS := ./internal/testing/suites/outbox ./cmd/... ./examples/shop
 # make test leaves these to make test-slow and make test-databases, unless PKGS names them.
 SLOW_PKGS := ./internal/testing/suites/... $(DATABASE_PKGS)
 # The other suites have only benchmarks, or a target of their own.

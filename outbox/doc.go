@@ -18,4 +18,7 @@
 //
 // Nothing depends on there being only one relay: two would merely send rows twice.
 // Each change to the tables is one statement, so a process that freezes holds no lock.
+//
+// The tests are in internal/testing/suites/outbox. Here, their drivers would end up in the
+// go.sum of every program that imports this package.
 package outbox

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/l2"
 )
 
@@ -19,9 +20,10 @@ type Outbox struct {
 	store   *l2.Store
 	status  *status
 	running atomic.Bool
-	// retention is for how long a delivered row is kept, at least.
-	retention time.Duration
+	hiddenTiming
 }
+
+type hiddenTiming = seam.Hidden[*seam.OutboxTiming]
 
 // New returns an outbox in db, which must be the primary. It waits for neither the
 // database nor Redis. A program that never calls Run may pass a nil store.
@@ -35,7 +37,8 @@ func New(db *sql.DB, store *l2.Store, cfg Config) (*Outbox, error) {
 	}
 	return &Outbox{
 		cfg: cfg, table: &table{db: db, schema: schemaOf(cfg)}, store: store,
-		status: newStatus(cfg.Logger.With("outbox", cfg.Table)), retention: defaultRetention,
+		status:       newStatus(cfg.Logger.With("outbox", cfg.Table)),
+		hiddenTiming: seam.Hide(&seam.OutboxTiming{Retention: defaultRetention, StepPause: stepPause}),
 	}, nil
 }
 

@@ -198,7 +198,7 @@ func (r *relay) removeOld(ctx context.Context, s *state) (more bool, err error) 
 
 // settle lets rows be deleted, once no failover or repeat can need them.
 func (r *relay) settle(ctx context.Context, s state) error {
-	keepFor := r.retention + slices.Max(append(r.replicaLags().distinct(), 0))
+	keepFor := r.timing.Retention + slices.Max(append(r.replicaLags().distinct(), 0))
 	age := (time.Duration(s.now-s.checkpointAt) * time.Millisecond).Abs() // The clock may have gone back.
 	if s.settled == s.delivered || age < keepFor || r.resent < r.inherited || r.repeats.done < s.checkpoint {
 		return nil

@@ -38,7 +38,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 
 	link := seam.Reveal(o.store).OpenOutboxLink(func() seam.OutboxStats { return seam.OutboxStats(o.Stats()) })
 	defer link.Close()
-	p := &process{Outbox: o, link: link, restUntil: mono.Now()}
+	p := &process{Outbox: o, link: link, timing: *seam.Reveal(o), restUntil: mono.Now()}
 	p.follower = follower{table: o.table, link: link, replicaLags: p.replicaLags}
 	defer p.stop(ctx)
 
@@ -61,6 +61,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 type process struct {
 	*Outbox
 	link     seam.OutboxLink
+	timing   seam.OutboxTiming
 	follower follower
 	lag      lagGauge
 
@@ -85,12 +86,12 @@ func (p *process) step(ctx context.Context) (time.Duration, error) {
 		return p.stepAsRelay(ctx)
 	}
 	if p.listen(ctx) {
-		return stepPause, nil
+		return p.timing.StepPause, nil
 	}
 	s, err := p.table.readState(ctx)
 	if err != nil {
 		p.status.update(func(stats *Stats) { stats.HasRelay, stats.Following = false, false })
-		return stepPause, err
+		return p.timing.StepPause, err
 	}
 	if s.failsWriters {
 		p.status.warnOfIsolation()
@@ -99,7 +100,7 @@ func (p *process) step(ctx context.Context) (time.Duration, error) {
 	if holder := s.leaseHolder(); holder != p.relayID {
 		p.relayID, p.unheardSteps = holder, 0
 		if s.hasRelay() && p.listen(ctx) {
-			return stepPause, nil
+			return p.timing.StepPause, nil
 		}
 	}
 	var leaseErr error
@@ -132,7 +133,7 @@ func (p *process) stepAsFollower(ctx context.Context, s state) (time.Duration, e
 		stats.HasRelay, stats.Following, stats.Backlog, stats.Lag = s.hasRelay(), true, s.backlog(), lag
 	})
 	if err := errors.Join(followErr, lagErr); err != nil {
-		return stepPause, err
+		return p.timing.StepPause, err
 	}
 	if more {
 		return 0, nil
@@ -141,10 +142,10 @@ func (p *process) stepAsFollower(ctx context.Context, s state) (time.Duration, e
 		p.unheardSteps = 0
 	}
 	// A relay renews its lease only after it has posted its progress.
-	if time.Duration(p.unheardSteps)*stepPause > 2*leaseTime {
-		return stepPause, errOtherRedis
+	if time.Duration(p.unheardSteps)*p.timing.StepPause > 2*leaseTime {
+		return p.timing.StepPause, errOtherRedis
 	}
-	return stepPause, nil
+	return p.timing.StepPause, nil
 }
 
 // becomeRelay sets p.relay, unless another process is quicker.
@@ -171,7 +172,7 @@ func (p *process) stepAsRelay(ctx context.Context) (time.Duration, error) {
 		return 0, nil
 	case err != nil:
 		p.status.update(func(stats *Stats) { stats.HasRelay = false })
-		return stepPause, err
+		return p.timing.StepPause, err
 	}
 	p.status.update(func(stats *Stats) { stats.HasRelay = true })
 	if more {

@@ -44,6 +44,14 @@ type OutboxLink interface {
 	Close()
 }
 
+// OutboxTiming is hidden in an Outbox, so that its tests can shorten the waits before Run.
+type OutboxTiming struct {
+	// Retention is for how long a delivered row is kept, at least.
+	Retention time.Duration
+	// StepPause is the time between the steps of a process that is not the relay.
+	StepPause time.Duration
+}
+
 // OutboxStats is outbox.Stats, which documents it.
 type OutboxStats struct {
 	HasRelay, Relaying, Following bool

@@ -255,7 +255,7 @@ func TestLargeWriteIsRelayedAndThenDeleted(t *testing.T) {
 	onEach(t, engines, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		p := w.start(options{stopped: true})
-		p.box.SetRetention(time.Second)
+		p.timing().Retention = time.Second
 		p.holdShared(1)
 		keys := make([]int, rows-1)
 		for i := range keys {

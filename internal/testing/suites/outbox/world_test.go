@@ -1,3 +1,4 @@
+// Package outbox_test tests package outbox on real databases.
 package outbox_test
 
 import (
@@ -18,6 +19,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/tiercache/tiercache/bloom"
+	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l1"
@@ -238,6 +240,9 @@ func (w *world) start(o options) *process {
 	}
 	return p
 }
+
+// timing may be changed before run is called.
+func (p *process) timing() *seam.OutboxTiming { return seam.Reveal(p.box) }
 
 func (p *process) run() {
 	ctx, cancel := context.WithCancel(context.Background())

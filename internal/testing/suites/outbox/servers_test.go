@@ -5,9 +5,9 @@ package outbox_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -16,7 +16,9 @@ import (
 
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
+	"github.com/tiercache/tiercache/limiter"
 	"github.com/tiercache/tiercache/outbox"
+	"github.com/tiercache/tiercache/tiered"
 )
 
 func TestOutboxWorksThroughATransactionPooler(t *testing.T) {
@@ -29,7 +31,7 @@ func TestRowThatCommitsOutOfOrderIsNotLost(t *testing.T) {
 	onEach(t, servers, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		relay := w.start(options{stopped: true})
-		relay.box.SetRetention(2 * time.Second)
+		relay.timing().Retention = 2 * time.Second
 		relay.run()
 		fleet := []*process{relay, w.start(options{bypassed: true})}
 		relay.holdShared(1)
@@ -56,25 +58,34 @@ func TestFollowersThatRaceToNumberRowsLoseNone(t *testing.T) {
 	const writers, writes = 6, 150
 	onEach(t, servers, func(t *testing.T, w *world) {
 		w.install()
-		var numbering, writing errgroup.Group
-		written := make(chan struct{})
+		var version atomic.Value
+		version.Store("old")
+		var fleet []*process
 		for range 4 {
-			numbering.Go(func() error {
-				seen, err := w.box.FollowUntil(t.Context(), written)
-				if err == nil && seen != writers*writes {
-					err = fmt.Errorf("a follower read %d rows, want %d", seen, writers*writes)
+			p := w.start(options{stopped: true, bypassed: true, cache: func(cfg *tiered.Config[int64, string]) {
+				cfg.Load = func(context.Context, int64) (string, error) { return version.Load().(string), nil }
+				cfg.Limiter = unlimited(t)
+			}})
+			p.timing().StepPause = time.Millisecond
+			p.run()
+			p.await("to follow", following)
+			for id := range int64(writers * writes) {
+				if got := p.read(id); got != "old" {
+					t.Fatalf("User %d reads as %q.", id, got)
 				}
-				return err
-			})
+			}
+			fleet = append(fleet, p)
 		}
-		for range writers {
+		version.Store("new")
+		var writing errgroup.Group
+		for writer := range writers {
 			writing.Go(func() error {
 				for i := range writes {
 					tx, err := w.db.BeginTx(t.Context(), nil)
 					if err != nil {
 						return err
 					}
-					err = w.box.Add(t.Context(), tx, outbox.Keys("c", i))
+					err = w.box.Add(t.Context(), tx, outbox.Keys("users", writer*writes+i))
 					time.Sleep(rand.N(3 * time.Millisecond))
 					if err := errors.Join(err, tx.Commit()); err != nil {
 						return err
@@ -84,8 +95,11 @@ func TestFollowersThatRaceToNumberRowsLoseNone(t *testing.T) {
 			})
 		}
 		must(t, writing.Wait())
-		close(written)
-		must(t, numbering.Wait())
+		for _, p := range fleet {
+			for id := range int64(writers * writes) {
+				redistest.Eventually(t, "a follower to see each row", func() bool { return p.read(id) == "new" })
+			}
+		}
 	})
 }
 
@@ -306,4 +320,11 @@ func TestAddTakesANativePgxTransaction(t *testing.T) {
 		}
 		w.wantRows("users key 1")
 	})
+}
+
+func unlimited(tb testing.TB) *limiter.Limiter {
+	tb.Helper()
+	l, err := limiter.New(limiter.Config{Rate: 100_000})
+	must(tb, err)
+	return l
 }

@@ -155,7 +155,7 @@ func TestFollowerThatMissedDeletedRowsChecksItsCopies(t *testing.T) {
 	w := onAny(t)
 	w.install(usersWatch)
 	relay := w.start(options{stopped: true})
-	relay.box.SetRetention(time.Millisecond)
+	relay.timing().Retention = time.Millisecond
 	relay.run()
 	db := w.database.Open(t)
 	db.SetMaxOpenConns(1)
