@@ -32,6 +32,10 @@ type budgets struct {
 // The name is 1 to 128 of A-Z a-z 0-9 _ . -. A second call with the same name and
 // Config returns the same limiter.
 func (s *Store) Limiter(name string, cfg limiter.Config) (*limiter.Limiter, error) {
+	return inner(s).limiter(name, cfg)
+}
+
+func (s *store) limiter(name string, cfg limiter.Config) (*limiter.Limiter, error) {
 	if err := checkBudgetName(name); err != nil {
 		return nil, err
 	}
@@ -69,6 +73,10 @@ func (s *Store) Limiter(name string, cfg limiter.Config) (*limiter.Limiter, erro
 // a week. If Redis loses it, the members put it back. It needs Redis: during an outage,
 // use [limiter.Limiter.Update] in each process.
 func (s *Store) OverrideLimits(ctx context.Context, name string, limits limiter.Limits) error {
+	return inner(s).overrideLimits(ctx, name, limits)
+}
+
+func (s *store) overrideLimits(ctx context.Context, name string, limits limiter.Limits) error {
 	if err := checkBudgetName(name); err != nil {
 		return err
 	}

@@ -20,7 +20,7 @@ type outboxLink struct {
 	holds      map[*namespace]*outboxHolds
 }
 
-func (s innerSide) OpenOutboxLink(stats func() seam.OutboxStats) seam.OutboxLink {
+func (s *store) OpenOutboxLink(stats func() seam.OutboxStats) seam.OutboxLink {
 	l := &outboxLink{backend: s.backend, namespaces: s.namespaces, stats: stats, holds: map[*namespace]*outboxHolds{}}
 	l.outboxes.add(&l.stats)
 	return l

@@ -33,19 +33,23 @@ var lastStoreID atomic.Uint64
 
 // Store is a connection to one Redis deployment, shared by any number of
 // caches. It is safe for concurrent use.
-type Store struct {
-	hidden
+type Store struct{ hidden }
+
+// hidden lets the caches and the outbox reach a store. It also keeps go-redis's types out
+// of sight of the compiler, which would make their generic methods again in each package
+// that can name a cache.
+type hidden = seam.Hidden[seam.Store]
+
+// inner is no method, since its signature would put those types back in sight.
+func inner(s *Store) *store { return seam.Reveal(s).(*store) }
+
+// store is what a Store holds. It implements seam.Store, where its exported methods are described.
+type store struct {
 	backend    *backend
 	namespaces *registry
 	budgets    budgets
 	close      func() error // Runs shutDown once, and remembers its result.
 }
-
-// hidden lets the caches and the outbox reach a store's innerSide.
-type hidden = seam.Hidden[seam.Store]
-
-// innerSide implements seam.Store, where its methods are described.
-type innerSide struct{ *Store }
 
 // New returns a store that uses client, which may be for a single server,
 // Sentinel or Cluster. It never waits for Redis: until Redis answers, caches
@@ -89,13 +93,12 @@ func New(client redis.UniversalClient, cfg Config) (*Store, error) {
 	b.tasks.Go((&redelivery{backend: b, namespaces: namespaces}).loop)
 	b.tasks.Go(func() { b.stranded.loop(b.tasks.Context(), b.transport) })
 
-	s := &Store{backend: b, namespaces: namespaces}
-	s.hidden = seam.Hide[seam.Store](innerSide{s})
+	s := &store{backend: b, namespaces: namespaces}
 	s.close = sync.OnceValue(s.shutDown)
-	return s, nil
+	return &Store{seam.Hide[seam.Store](s)}, nil
 }
 
-func (s innerSide) Attach(cache seam.Cache) (seam.Remote, error) {
+func (s *store) Attach(cache seam.Cache) (seam.Remote, error) {
 	if s.backend.closed.Load() {
 		return nil, seam.ErrStoreClosed
 	}
@@ -112,7 +115,7 @@ func (s innerSide) Attach(cache seam.Cache) (seam.Remote, error) {
 // SetBypass is the operator's switch. While it is on, the store sends Redis
 // nothing and behaves as if Redis were down: reads go to the loader under its
 // ceiling, and invalidations wait in the journal.
-func (s *Store) SetBypass(on bool) { s.backend.transport.SetBypass(on) }
+func (s *Store) SetBypass(on bool) { inner(s).backend.transport.SetBypass(on) }
 
 // Invalidate invalidates keys of the named cache in every process. It is for
 // jobs that have no typed cache, and takes each key as its text: a string as it is,
@@ -131,20 +134,20 @@ func (s *Store) Invalidate(ctx context.Context, cache string, texts ...string) e
 			valid = append(valid, strings.Clone(text)) // The journal keeps it, and the caller may use its memory again.
 		}
 	}
-	return errors.Join(invalid.Err(), s.write(ctx, cache, seam.Change{Keys: valid}))
+	return errors.Join(invalid.Err(), inner(s).write(ctx, cache, seam.Change{Keys: valid}))
 }
 
 // InvalidateTags is Invalidate for the values that carry one of the tags.
 func (s *Store) InvalidateTags(ctx context.Context, cache string, tags ...string) error {
-	return s.write(ctx, cache, seam.Change{Tags: format.Hashes(tags)})
+	return inner(s).write(ctx, cache, seam.Change{Tags: format.Hashes(tags)})
 }
 
 // Clear is Invalidate for every key of the named cache. It also has the cache's filter built again.
 func (s *Store) Clear(ctx context.Context, cache string) error {
-	return s.write(ctx, cache, seam.Change{All: true})
+	return inner(s).write(ctx, cache, seam.Change{All: true})
 }
 
-func (s *Store) write(ctx context.Context, cache string, change seam.Change) error {
+func (s *store) write(ctx context.Context, cache string, change seam.Change) error {
 	ns, err := s.namespaces.getOrCreate(cache)
 	if err != nil {
 		return err
@@ -154,7 +157,9 @@ func (s *Store) write(ctx context.Context, cache string, change seam.Change) err
 }
 
 // Flush waits until Redis has acknowledged every write made so far, or ctx ends.
-func (s *Store) Flush(ctx context.Context) error {
+func (s *Store) Flush(ctx context.Context) error { return inner(s).flush(ctx) }
+
+func (s *store) flush(ctx context.Context) error {
 	namespaces := s.namespaces.all()
 	lastWrites := make([]uint64, len(namespaces))
 	for i, ns := range namespaces {
@@ -185,9 +190,9 @@ func (s *Store) Flush(ctx context.Context) error {
 // lost. It leaves the client open. Close the store's caches first: afterwards
 // they read without Redis, and their writes fail. A limiter from [Store.Limiter] gives
 // its share back, so its rate falls to zero.
-func (s *Store) Close() error { return s.close() }
+func (s *Store) Close() error { return inner(s).close() }
 
-func (s *Store) shutDown() error {
+func (s *store) shutDown() error {
 	// This comes before the flush. A write that the flush does not see is then
 	// sure to see it, and reports for itself that it was not delivered.
 	s.backend.closed.Store(true)
@@ -195,7 +200,7 @@ func (s *Store) shutDown() error {
 	defer cancel()
 	var leaving sync.WaitGroup
 	leaving.Go(s.budgets.close)
-	flushErr := s.Flush(ctx)
+	flushErr := s.flush(ctx)
 	leaving.Wait()
 	s.backend.tasks.Stop(closeStop)
 	if flushErr != nil {
@@ -205,7 +210,7 @@ func (s *Store) shutDown() error {
 }
 
 // undelivered returns an error that lists what is in the journals, if anything is.
-func (s *Store) undelivered() error {
+func (s *store) undelivered() error {
 	var errs []error
 	for _, ns := range s.namespaces.all() {
 		if what := ns.journal.Describe(); what != "" {
