@@ -1,0 +1,360 @@
+package value_test
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"math/big"
+	"net"
+	"net/netip"
+	"net/url"
+	"reflect"
+	"runtime/debug"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+	_ "time/tzdata"
+	"unique"
+
+	"github.com/jackc/pgx/v5/pgtype"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/structpb"
+	"google.golang.org/protobuf/types/known/typepb"
+
+	"github.com/tiercache/tiercache/internal/value"
+)
+
+const secret = "s3cret"
+
+var (
+	newYork, _ = time.LoadLocation("America/New_York")
+	kolkata    = time.FixedZone("IST", 19800)
+	noon       = time.Date(2026, 3, 7, 12, 0, 0, 5, newYork)
+)
+
+type (
+	box[T any]    struct{ V T }
+	hidden[T any] struct{ v T }
+	day           time.Time
+	reading       struct {
+		time.Time
+		Celsius int
+	}
+	decimal struct {
+		value *big.Int
+		exp   int32
+	}
+	node struct {
+		N           int
+		Left, Right *node
+	}
+	guarded struct {
+		mu    sync.Mutex
+		Items []string
+	}
+)
+
+func planFor[V any]() *value.Plan { return value.PlanOf(reflect.TypeFor[V]()) }
+
+func roundTrip[V any](t *testing.T, v V) (decoded V) {
+	t.Helper()
+	data, err := planFor[V]().Encode(nil, &v)
+	if err = errors.Join(err, planFor[V]().Decode(data, &decoded)); err != nil {
+		t.Fatalf("%T: %v", v, err)
+	}
+	return decoded
+}
+
+func copyOf[V any](v V) V { return value.Copy(planFor[V](), &v) }
+
+func TestAwkwardValuesComeBackEqual(t *testing.T) {
+	link, _ := url.Parse("https://me:pw@example.com/a%2Fb?q=1#top")
+	_, network, _ := net.ParseCIDR("192.0.2.0/24")
+	for _, v := range []any{
+		hidden[string]{secret},
+		struct {
+			Hash string `json:"-"`
+		}{secret},
+		reading{noon, 21}, day(noon), time.Time{}, noon.In(kolkata), noon.Local(), noon.AddDate(20000, 0, 0), newYork,
+		"caf\xe9", map[string]int{"\xe9": 1, "\xe8": 2},
+		[]json.RawMessage{nil, {}, []byte(`{ "a": "<b>" }`), []byte("not JSON")},
+		map[string]any{"id": int64(1<<60 + 1), "n": json.Number("1.50"), "at": noon, "raw": json.RawMessage("1"), "rows": []map[string]any{nil, {}}},
+		[][]int{nil, {}}, []map[int]int{nil, {}}, box[**int]{new(*int)}, make([]struct{}, 300), map[struct{}]struct{}{{}: {}},
+		decimal{big.NewInt(150), -2}, new(big.Int).Lsh(big.NewInt(-1), 200), big.NewRat(2, 6), new(big.Float).SetPrec(200).SetRat(big.NewRat(1, 3)),
+		sql.NullString{String: "left over"}, sql.NullTime{Time: noon, Valid: true}, sql.Null[any]{V: int64(1), Valid: true},
+		pgtype.Numeric{Int: big.NewInt(15), Exp: 3, Valid: true}, pgtype.Timestamptz{InfinityModifier: pgtype.Infinity, Valid: true},
+		pgtype.Hstore{"a": nil, "b": new("")}, pgtype.UUID{Bytes: [16]byte{1}}, pgtype.Range[pgtype.Int4]{LowerType: pgtype.Inclusive},
+		net.IP{192, 0, 2, 1}, network, link, netip.MustParsePrefix("10.0.0.0/8"), netip.MustParseAddrPort("[fe80::1%eth0]:80"),
+		map[netip.Addr]int{{}: 1, netip.MustParseAddr("::ffff:1.2.3.4"): 2, netip.MustParseAddr("1.2.3.4"): 3},
+		map[unique.Handle[string]]int{{}: 1, unique.Make(""): 2, unique.Make("a"): 3},
+		map[time.Time]int{noon: 1, noon.UTC(): 2}, map[box[[2]int]]bool{{[2]int{1, 2}}: true}, map[any]any{1: nil, "1": 1.0},
+		struct {
+			F func()
+			C chan int
+			E error
+			G *guarded
+		}{},
+	} {
+		p := value.PlanOf(reflect.TypeOf(v))
+		original, decoded, copied := reflect.New(reflect.TypeOf(v)), reflect.New(reflect.TypeOf(v)), reflect.New(reflect.TypeOf(v))
+		original.Elem().Set(reflect.ValueOf(v))
+		data, err := p.Encode([]byte("head"), original.Interface())
+		if err = errors.Join(err, p.Decode(data[4:], decoded.Interface())); err != nil || !reflect.DeepEqual(decoded.Elem().Interface(), v) {
+			t.Errorf("%#v was decoded as %#v, %v", v, decoded.Elem(), err)
+		}
+		if p.Copy(copied.Interface(), original.Interface()); !reflect.DeepEqual(copied.Elem().Interface(), v) {
+			t.Errorf("%#v was copied as %#v", v, copied.Elem())
+		}
+	}
+}
+
+func TestFloatsKeepTheirBits(t *testing.T) {
+	for _, bits := range []uint64{0x7ff8_0000_0000_0123, 0xfff0_0000_0000_0001, 1 << 63} {
+		if got := math.Float64bits(roundTrip(t, math.Float64frombits(bits))); got != bits {
+			t.Errorf("%#x came back as %#x", bits, got)
+		}
+	}
+}
+
+func TestProtobufMessageWithoutOneofIsStored(t *testing.T) {
+	m := &typepb.Type{Name: "t", Fields: []*typepb.Field{{Number: 1}}}
+	m.ProtoReflect().SetUnknown([]byte{0xf8, 0x07, 1})
+	before, _ := planFor[*typepb.Type]().Encode(nil, &m)
+	proto.Size(m) // This fills in the state.
+	if after, _ := planFor[*typepb.Type]().Encode(nil, &m); !bytes.Equal(before, after) || !proto.Equal(roundTrip(t, m), m) {
+		t.Errorf("the bytes went from %x to %x, and give %v", before, after, roundTrip(t, m))
+	}
+}
+
+func TestFieldThatIsLeftOutIsZero(t *testing.T) {
+	type row struct {
+		ID     int
+		Token  string `cache:"-"`
+		Client func() `cache:"-"`
+	}
+	loaded := map[string][]*row{"a": {{1, secret, func() {}}}}
+	for _, got := range []map[string][]*row{roundTrip(t, loaded), copyOf(loaded), {"a": {new(copyOf(*loaded["a"][0]))}}} {
+		if !reflect.DeepEqual(*got["a"][0], row{ID: 1}) {
+			t.Errorf("got %+v, want only the ID", got["a"][0])
+		}
+	}
+	if data, _ := planFor[map[string][]*row]().Encode(nil, &loaded); bytes.Contains(data, []byte(secret)) || loaded["a"][0].Token != secret {
+		t.Error("the field is in the bytes, or has gone from the original")
+	}
+}
+
+func refusal[V any](v V) (u *value.Unstorable) {
+	_, err := planFor[V]().Encode(nil, &v)
+	errors.As(err, &u)
+	return u
+}
+
+func chain(n int) (head *node) {
+	for i := range n {
+		head = &node{N: i, Left: head}
+	}
+	return head
+}
+
+func TestUnstorableNamesThePlaceAndNotTheValue(t *testing.T) {
+	ring, list, now := &node{}, []any{secret, nil}, time.Now()
+	ring.Right, list[1] = &node{Left: ring}, list
+	for _, test := range []struct {
+		got  *value.Unstorable
+		want string
+	}{
+		{refusal(map[string][]box[func()]{secret: {{func() {}}}}), "the value at [][].V holds a function"},
+		{refusal(box[hidden[chan int]]{hidden[chan int]{make(chan int)}}), "the value at V.v holds a channel"},
+		{refusal(box[*guarded]{&guarded{}}), "the value at V points to a value_test.guarded, which holds a lock"},
+		{refusal(new(sql.DB)), "the value points to a sql.DB, which holds a lock"},
+		{refusal(box[error]{errors.New(secret)}), "the value at V is an interface that holds a *errors.errorString"},
+		{refusal(box[fmt.Stringer]{time.Second}), "the value at V is an interface that holds a time.Duration"},
+		{refusal([]any{day{}}), "the value at [] is an interface that holds a value_test.day"},
+		{refusal(unique.Make(7)), "the value holds a unique.Handle[int]"},
+		{refusal(ring), "the value at Right.Left is part of a cycle"},
+		{refusal(list), "the value at [] is part of a cycle"},
+		{refusal(chain(10_001)), "the value at Left... is nested too deeply"},
+		{refusal(map[*string]int{new(secret): 1}), "the value at [] is a pointer in a map's key, which means nothing in another process"},
+		{refusal(map[time.Time]int{now: 1, now.Round(0): 2}), "the value is a map with keys that cannot be told apart once they are stored"},
+		{refusal(structpb.NewStringValue(secret)), "the value at Kind is an interface that holds a *structpb.Value_StringValue"},
+	} {
+		if test.got == nil || test.got.Error() != test.want || test.got.InMessage != strings.Contains(test.want, "structpb") {
+			t.Errorf("the error is %#v, want %q", test.got, test.want)
+		}
+	}
+	if got := roundTrip(t, chain(10_000)); got.N != 9_999 {
+		t.Errorf("the deepest value that is allowed begins with %d", got.N)
+	}
+}
+
+func TestSharedPartsStaySharedAndDoNotMultiply(t *testing.T) {
+	type graph struct {
+		Nodes *node
+		Lists any
+		Maps  any
+		Rows  [][]int
+	}
+	g, row := graph{Nodes: &node{N: 7}, Lists: 1, Maps: 1}, make([]int, 1<<16)
+	for range 150 {
+		g.Nodes, g.Lists, g.Maps = &node{Left: g.Nodes, Right: g.Nodes}, []any{g.Lists, g.Lists}, map[string]any{"a": g.Maps, "b": g.Maps}
+	}
+	for range 1 << 16 {
+		g.Rows = append(g.Rows, row)
+	}
+	for _, got := range []graph{roundTrip(t, g), copyOf(g)} {
+		if size := planFor[graph]().Size(&got); size > 4<<20 || got.Nodes == g.Nodes || &got.Rows[0][0] == &row[0] {
+			t.Errorf("the value takes %d bytes, or is the original", size)
+		}
+		n := got.Nodes
+		for n.Left != nil && n.Left == n.Right {
+			n = n.Left
+		}
+		if n.N != 7 {
+			t.Error("two pointers to one node have come apart")
+		}
+	}
+}
+
+func TestCopySharesWhatIsNotData(t *testing.T) {
+	type key struct{ name string }
+	type entity struct {
+		Err     error
+		Context context.Context
+		Type    reflect.Type
+		Owned   *guarded
+		Writer  any
+		Events  chan int
+	}
+	loaded := entity{io.EOF, context.WithValue(t.Context(), &key{}, 1), reflect.TypeFor[int](), &guarded{}, &box[func()]{}, make(chan int)}
+	if got := copyOf(loaded); got != loaded {
+		t.Errorf("the copy is %+v, want %+v", got, loaded)
+	}
+	if planFor[struct {
+		F func()
+		S [2]string
+		T day
+		A netip.Addr
+		G *guarded
+	}]().NeedsCopy() {
+		t.Error("NeedsCopy is true for a type with nothing to copy")
+	}
+}
+
+func TestCopyGoesIntoPlainDataInInterfaces(t *testing.T) {
+	loaded := []any{&node{N: 1}, box[[]int]{[]int{1}}, box[*int]{new(1)}, structpb.NewListValue(&structpb.ListValue{Values: []*structpb.Value{structpb.NewBoolValue(true)}})}
+	got := copyOf(loaded)
+	if !reflect.DeepEqual(got[:3], loaded[:3]) || !proto.Equal(got[3].(proto.Message), loaded[3].(proto.Message)) {
+		t.Fatalf("the copy is %v, want %v", got, loaded)
+	}
+	before := fmt.Sprint(loaded[0], loaded[1], *loaded[2].(box[*int]).V, loaded[3])
+	got[0].(*node).N, got[1].(box[[]int]).V[0], *got[2].(box[*int]).V = 2, 2, 2
+	got[3].(*structpb.Value).GetListValue().Values[0].Kind.(*structpb.Value_BoolValue).BoolValue = false
+	if after := fmt.Sprint(loaded[0], loaded[1], *loaded[2].(box[*int]).V, loaded[3]); after != before {
+		t.Errorf("changing the copy made the original %s", after)
+	}
+}
+
+func TestValueWithALockIsCopiedUnlocked(t *testing.T) {
+	loaded := &guarded{Items: []string{"a"}}
+	loaded.mu.Lock()
+	for _, got := range []*guarded{copyOf(loaded), roundTrip(t, loaded), copyOf([]*guarded{loaded})[0]} {
+		if got == loaded || !got.mu.TryLock() || got.Items[0] != "a" || &got.Items[0] == &loaded.Items[0] {
+			t.Errorf("got %v, want an unlocked copy", got.Items)
+		}
+	}
+}
+
+func TestPointerKeysStillFindTheirEntries(t *testing.T) {
+	type graph struct {
+		Weights map[*node]int
+		ByAny   map[any]int
+		Nodes   []*node
+	}
+	inside, outside := &node{}, &node{}
+	got := copyOf(graph{map[*node]int{inside: 1, outside: 2}, map[any]int{inside: 3, [2]*node{inside, outside}: 4, io.EOF: 5}, []*node{inside}})
+	if n := got.Nodes[0]; n == inside || got.Weights[n] != 1 || got.Weights[outside] != 2 || got.ByAny[n] != 3 || got.ByAny[[2]*node{n, outside}] != 4 || got.ByAny[io.EOF] != 5 {
+		t.Errorf("the copy is %v", got)
+	}
+}
+
+func TestCycleIsCopiedAsACycle(t *testing.T) {
+	ring, self := &node{}, map[string]any{}
+	ring.Left, self["self"] = &node{Left: ring}, self
+	if got := copyOf(ring); got == ring || got.Left.Left != got || planFor[*node]().Size(&got) != 2*value.Allocated(int64(reflect.TypeFor[node]().Size())) {
+		t.Error("the copy is not a ring of two new nodes")
+	}
+	got := copyOf(self)
+	got["new"] = 1
+	if len(self) != 1 || len(got["self"].(map[string]any)) != 2 {
+		t.Error("the copy is not a new map that holds itself")
+	}
+}
+
+func TestLongChainOverflowsNoStack(t *testing.T) {
+	defer debug.SetMaxStack(debug.SetMaxStack(32 << 20))
+	const length = 1_500_000
+	head, p := chain(length), planFor[*node]()
+	got := copyOf(head)
+	if refusal(head) == nil || p.Size(&got) < 12*length || p.Compare(&head, &got) != nil {
+		t.Error("the chain was stored, measured as small, or differs from its copy")
+	}
+	for a, b := head, got; a != nil || b != nil; a, b = a.Left, b.Left {
+		if a == b || a.N != b.N {
+			t.Fatalf("node %d is shared or wrong", a.N)
+		}
+	}
+	var nested any
+	for range length / 5 {
+		nested = [1]box[any]{{nested}}
+	}
+	if copied := copyOf(nested); planFor[any]().Size(&copied) < 8*length/5 {
+		t.Error("values that nest through interfaces were not measured")
+	}
+}
+
+type sample struct {
+	ID    int64
+	name  string
+	At    time.Time
+	Tags  map[string]any
+	Next  *sample
+	Price float32
+}
+
+func TestBytesAndShapeNeverChange(t *testing.T) {
+	v := sample{-2, "a", time.Unix(1, 2).In(kolkata), map[string]any{"y": []byte{9}, "x": 1.5}, &sample{}, 1}
+	data, _ := planFor[sample]().Encode(nil, &v)
+	if got, want := fmt.Sprintf("%x %s", planFor[sample]().Shape(), hex.EncodeToString(data)), "d5e5ccedeea2f78 4400000003010202031a03495354000103495354b0b502000000ffffffffffffffffff01040139000000000000f83f01230309030000ffdb8ff9ce0300010000000000000000803f617879"; got != want {
+		t.Errorf("the shape and the bytes are\n%s, want\n%s", got, want)
+	}
+}
+
+func TestShapeTellsTypesApart(t *testing.T) {
+	type ab struct{ A, B int }
+	seen := map[uint64]int{}
+	for i, p := range []*value.Plan{
+		planFor[ab](), planFor[struct{ B, A int }](), planFor[struct{ A, b int }](), planFor[struct{ A, B int64 }](), planFor[struct{ A, B, C int }](),
+		planFor[*ab](), planFor[[]ab](), planFor[[1]ab](), planFor[[2]ab](), planFor[map[int]ab](), planFor[map[string]ab](),
+		planFor[box[[]byte]](), planFor[box[string]](), planFor[box[time.Time]](), planFor[box[any]](), planFor[node](), planFor[box[node]](),
+	} {
+		if j, ok := seen[p.Shape()]; ok {
+			t.Errorf("types %d and %d have one shape", j, i)
+		}
+		seen[p.Shape()] = i
+	}
+	type plain struct {
+		N           int `json:"n"`
+		Left, Right *plain
+		Memo        string `cache:"-"`
+	}
+	if planFor[plain]().Shape() != planFor[node]().Shape() || planFor[plain]().ShapeWithTags("json") == planFor[node]().ShapeWithTags("json") {
+		t.Error("the shape depends on a type's name, or on tags other than those asked for")
+	}
+}

@@ -1,0 +1,322 @@
+package value
+
+import (
+	"context"
+	"math/big"
+	"net/netip"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+	"unique"
+	"unsafe"
+)
+
+// kind is how a plan treats its type. The numbers are part of every shape, so they must not change.
+type kind uint8
+
+const (
+	kindBlank kind = iota // Not data.
+	kindBool
+	kindInt
+	kindUint
+	kindWord // big.Word, whose meaning depends on its size.
+	kindFloat32
+	kindFloat64
+	kindString
+	kindTime
+	kindZone   // *time.Location
+	kindAddr   // netip.Addr
+	kindHandle // unique.Handle[string]
+	kindArray
+	kindStruct
+	kindPointer
+	kindSlice
+	kindMap
+	kindInterface
+	kindOpaque // One word that refers to something which is not ours to read.
+)
+
+// Plan is a compiled type. It is safe for concurrent use.
+type Plan struct {
+	kind kind
+	typ  reflect.Type
+	size uintptr
+	key  *Plan // Of a map.
+	elem *Plan // Of an array, a pointer, a slice or a map.
+	len  int   // Of an array.
+
+	fields []field // Of a struct, without the blank ones.
+	steps  []step  // The parts of a struct, with those of the structs in it. Any other type is its own single step.
+	copies []step  // The steps that an assignment does not copy properly.
+
+	minBytes int  // The length of the shortest encoding.
+	refers   bool // It may refer to memory of its own.
+	message  bool // It is a protobuf message.
+
+	typeWord    unsafe.Pointer // The first word of an any that holds the type.
+	pointerWord unsafe.Pointer // The same for a pointer to the type.
+	direct      bool           // An interface holds the value itself, and not a pointer to it.
+	plain       func() bool    // Whether it is copied when an interface holds it.
+	spares      sync.Pool      // Variables of the type, which are zero.
+}
+
+type field struct {
+	reflect.StructField
+	plan *Plan
+}
+
+type step struct {
+	plan   *Plan
+	offset uintptr
+	path   string // Such as ".ShipTo.City".
+}
+
+// planKey has top set for the value itself, or the elements of a list or a map that is the value.
+// Those are the caller's even if they hold a lock.
+type planKey struct {
+	typ reflect.Type
+	top bool
+}
+
+var (
+	plans     sync.Map // From planKey to a complete *Plan.
+	compiling sync.Mutex
+)
+
+// PlanOf returns the plan for values of type t.
+func PlanOf(t reflect.Type) *Plan { return planFor(planKey{t, leadsToLockedData(t)}) }
+
+func planFor(key planKey) *Plan {
+	if p, ok := plans.Load(key); ok {
+		return p.(*Plan)
+	}
+	compiling.Lock()
+	defer compiling.Unlock()
+	c := compiler{made: map[planKey]*Plan{}}
+	p := c.compile(key)
+	for i := 0; i < len(c.later); i++ { //nolint:intrange // The list grows.
+		c.later[i]()
+	}
+	for key, made := range c.made {
+		plans.Store(key, made)
+	}
+	return p
+}
+
+// compiler compiles what a type contains at once, and what it refers to later. No type
+// contains itself, so a struct is always built from plans whose steps are complete.
+type compiler struct {
+	made  map[planKey]*Plan
+	later []func()
+}
+
+func (c *compiler) compile(key planKey) *Plan {
+	if p, ok := plans.Load(key); ok {
+		return p.(*Plan)
+	}
+	if p, ok := c.made[key]; ok {
+		return p
+	}
+	t := key.typ
+	p := newPlan(t, kindOf(t, key.top))
+	c.made[key] = p
+	switch {
+	case p.kind == kindStruct:
+		c.compileFields(p)
+	case p.kind == kindArray:
+		if t.Kind() == reflect.Array {
+			p.len, p.elem = t.Len(), c.compile(planKey{t.Elem(), key.top})
+		} else { // A complex number is two floats.
+			p.len, p.elem = 2, c.compile(planKey{typ: reflect.TypeOf(halves[t.Kind()])})
+		}
+		p.minBytes, p.refers = p.len*p.elem.minBytes, p.len > 0 && p.elem.refers
+		if p.len > 0 && p.elem.NeedsCopy() {
+			p.copies = p.steps
+		}
+	case t.Kind() == reflect.Pointer, p.kind == kindSlice, p.kind == kindMap:
+		c.later = append(c.later, func() {
+			p.elem = c.compile(planKey{t.Elem(), key.top && t.Elem().Kind() != reflect.Struct})
+			if p.kind == kindMap {
+				p.key = c.compile(planKey{typ: t.Key()})
+			}
+		})
+	}
+	return p
+}
+
+var halves = map[reflect.Kind]any{reflect.Complex64: float32(0), reflect.Complex128: float64(0)}
+
+func newPlan(t reflect.Type, k kind) *Plan {
+	p := &Plan{kind: k, typ: t, size: t.Size(), minBytes: 1}
+	p.steps = []step{{plan: p}}
+	p.plain = sync.OnceValue(func() bool { return !hasIdentity(t) && p.isData(map[*Plan]bool{}) })
+	p.pointerWord = wordsOf(reflect.Zero(reflect.PointerTo(t)).Interface()).typ
+	if k != kindInterface && p.size <= unsafe.Sizeof(uintptr(0)) {
+		zero := wordsOf(reflect.Zero(t).Interface())
+		p.typeWord, p.direct = zero.typ, zero.data == nil
+	}
+	switch k {
+	case kindBlank:
+		p.minBytes, p.copies = 0, p.steps
+	case kindString, kindTime, kindZone:
+		p.refers = true
+	case kindPointer, kindSlice, kindMap, kindInterface:
+		p.refers, p.copies = true, p.steps
+	default:
+	}
+	return p
+}
+
+func (c *compiler) compileFields(p *Plan) {
+	p.steps, p.minBytes = nil, 0
+	p.message = isMessage(p.typ)
+	for f := range p.typ.Fields() {
+		if f.Name == "_" {
+			continue
+		}
+		var part *Plan
+		if isLeftOut(f) || (p.message && f.Name == "sizeCache") || f.Name == "XXX_sizecache" {
+			part = newPlan(f.Type, kindBlank)
+		} else {
+			part = c.compile(planKey{typ: f.Type})
+		}
+		if part.kind != kindBlank {
+			p.fields = append(p.fields, field{f, part})
+		}
+		for _, s := range part.steps {
+			s = step{s.plan, f.Offset + s.offset, "." + f.Name + s.path}
+			p.steps = append(p.steps, s)
+			if s.plan.NeedsCopy() {
+				p.copies = append(p.copies, s)
+			}
+		}
+		p.minBytes += part.minBytes
+		p.refers = p.refers || part.refers
+	}
+}
+
+func isLeftOut(f reflect.StructField) bool { return f.Tag.Get("cache") == "-" }
+
+func kindOf(t reflect.Type, top bool) kind {
+	switch k := t.Kind(); {
+	case t == reflect.TypeFor[big.Word]():
+		return kindWord
+	case t == reflect.TypeFor[*time.Location]():
+		return kindZone
+	case k == reflect.Struct:
+		return kindOfStruct(t)
+	case k == reflect.Pointer && !top && holds(t.Elem(), isLock):
+		return kindOpaque
+	case reflect.Int <= k && k <= reflect.Int64:
+		return kindInt
+	case reflect.Uint <= k && k <= reflect.Uintptr:
+		return kindUint
+	default:
+		return kinds[k]
+	}
+}
+
+var kinds = map[reflect.Kind]kind{
+	reflect.Bool: kindBool, reflect.Float32: kindFloat32, reflect.Float64: kindFloat64, reflect.String: kindString,
+	reflect.Array: kindArray, reflect.Complex64: kindArray, reflect.Complex128: kindArray,
+	reflect.Pointer: kindPointer, reflect.Slice: kindSlice, reflect.Map: kindMap, reflect.Interface: kindInterface,
+	reflect.Func: kindOpaque, reflect.Chan: kindOpaque, reflect.UnsafePointer: kindOpaque,
+}
+
+// kindOfStruct asks for convertibility, which also finds types such as "type day time.Time".
+func kindOfStruct(t reflect.Type) kind {
+	switch {
+	case t.ConvertibleTo(reflect.TypeFor[time.Time]()):
+		return kindTime
+	case t.ConvertibleTo(reflect.TypeFor[netip.Addr]()):
+		return kindAddr
+	case t.ConvertibleTo(reflect.TypeFor[unique.Handle[string]]()):
+		return kindHandle
+	case t.NumField() == 1 && t.Field(0).PkgPath == "unique": // Only generic code can make a handle for another type.
+		return kindOpaque
+	case isMessageState(t), slices.ContainsFunc(lockTypes, t.ConvertibleTo):
+		return kindBlank
+	}
+	return kindStruct
+}
+
+var lockTypes = []reflect.Type{
+	reflect.TypeFor[sync.Mutex](), reflect.TypeFor[sync.RWMutex](), reflect.TypeFor[sync.WaitGroup](), reflect.TypeFor[sync.Pool](),
+}
+
+func isMessageState(t reflect.Type) bool {
+	return t.Name() == "MessageState" && t.PkgPath() == "google.golang.org/protobuf/internal/impl"
+}
+
+func isMessage(t reflect.Type) bool { return t.NumField() > 0 && isMessageState(t.Field(0).Type) }
+
+// isLock goes by the rule of go vet, which takes in the types of sync/atomic through their noCopy field.
+func isLock(t reflect.Type) bool {
+	return reflect.PointerTo(t).Implements(reflect.TypeFor[sync.Locker]())
+}
+
+func isChan(t reflect.Type) bool { return t.Kind() == reflect.Chan }
+
+// holds reports whether t, or a type in its own memory, is what is sought.
+func holds(t reflect.Type, sought func(reflect.Type) bool) bool {
+	switch {
+	case sought(t):
+		return true
+	case t.Kind() == reflect.Array:
+		return t.Len() > 0 && holds(t.Elem(), sought)
+	case t.Kind() == reflect.Struct:
+		for f := range t.Fields() {
+			if !isLeftOut(f) && holds(f.Type, sought) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// leadsToLockedData reports whether t is a pointer to a struct with a lock, or a collection of
+// those. A struct that also has a channel, as sql.DB does, is running machinery and not data.
+func leadsToLockedData(t reflect.Type) bool {
+	seen := map[reflect.Type]bool{}
+	for !seen[t] && slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map}, t.Kind()) {
+		seen[t] = true
+		t = t.Elem()
+	}
+	return len(seen) > 0 && holds(t, isLock) && !holds(t, isChan)
+}
+
+// hasIdentity reports whether programs rely on == for a t in an interface, as with io.EOF
+// and the keys in a context.
+func hasIdentity(t reflect.Type) bool {
+	return t.Implements(reflect.TypeFor[error]()) || t.Implements(reflect.TypeFor[context.Context]())
+}
+
+// isData reports whether nothing in the type is opaque. An interface in it is judged by what it holds.
+func (p *Plan) isData(seen map[*Plan]bool) bool {
+	if p == nil || seen[p] || p.kind == kindZone {
+		return true
+	}
+	seen[p] = true
+	return p.kind != kindOpaque && p.key.isData(seen) && p.elem.isData(seen) &&
+		!slices.ContainsFunc(p.fields, func(f field) bool { return !f.plan.isData(seen) })
+}
+
+// NeedsCopy reports whether Copy does more than an assignment.
+func (p *Plan) NeedsCopy() bool { return len(p.copies) > 0 }
+
+// tracks reports whether a pointer, slice or map with n elements is remembered, so that it is
+// handled once however many parts of a value refer to it. The others are small and lead
+// nowhere, so repeating them costs less than remembering them.
+func (p *Plan) tracks(n int) bool {
+	const longSlice = 256
+	switch {
+	case n == 0:
+		return false
+	case p.kind == kindSlice:
+		return n >= longSlice || p.elem.NeedsCopy()
+	case p.kind == kindPointer:
+		return p.elem.NeedsCopy() || (p.elem.size > 0 && (p.elem.kind == kindStruct || p.elem.kind == kindArray))
+	}
+	return true
+}
