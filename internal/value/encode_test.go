@@ -354,7 +354,7 @@ func TestShapeTellsTypesApart(t *testing.T) {
 		Left, Right *plain
 		Memo        string `cache:"-"`
 	}
-	if planFor[plain]().Shape() != planFor[node]().Shape() || planFor[plain]().ShapeWithTags("json") == planFor[node]().ShapeWithTags("json") {
-		t.Error("the shape depends on a type's name, or on tags other than those asked for")
+	if planFor[plain]().Shape() != planFor[node]().Shape() || planFor[plain]().ShapeWithTags() == planFor[node]().ShapeWithTags() {
+		t.Error("the shape depends on a type's name, or tags count in the wrong one")
 	}
 }

@@ -53,6 +53,7 @@ type Plan struct {
 	minBytes int  // The length of the shortest encoding.
 	refers   bool // It may refer to memory of its own.
 	message  bool // It is a protobuf message.
+	leftOut  bool // It is a field tagged `cache:"-"`.
 
 	typeWord    unsafe.Pointer // The first word of an any that holds the type.
 	pointerWord unsafe.Pointer // The same for a pointer to the type.
@@ -150,7 +151,7 @@ var halves = map[reflect.Kind]any{reflect.Complex64: float32(0), reflect.Complex
 func newPlan(t reflect.Type, k kind) *Plan {
 	p := &Plan{kind: k, typ: t, size: t.Size(), minBytes: 1}
 	p.steps = []step{{plan: p}}
-	p.plain = sync.OnceValue(func() bool { return !hasIdentity(t) && p.isData(map[*Plan]bool{}) })
+	p.plain = sync.OnceValue(func() bool { return !hasIdentity(t) && !p.reaches(isOpaque, map[*Plan]bool{}) })
 	p.pointerWord = wordsOf(reflect.Zero(reflect.PointerTo(t)).Interface()).typ
 	if k != kindInterface && p.size <= unsafe.Sizeof(uintptr(0)) {
 		zero := wordsOf(reflect.Zero(t).Interface())
@@ -159,7 +160,7 @@ func newPlan(t reflect.Type, k kind) *Plan {
 	switch k {
 	case kindBlank:
 		p.minBytes, p.copies = 0, p.steps
-	case kindString, kindTime, kindZone:
+	case kindString, kindTime, kindZone, kindOpaque:
 		p.refers = true
 	case kindPointer, kindSlice, kindMap, kindInterface:
 		p.refers, p.copies = true, p.steps
@@ -176,13 +177,12 @@ func (c *compiler) compileFields(p *Plan) {
 			continue
 		}
 		var part *Plan
-		if isLeftOut(f) || (p.message && f.Name == "sizeCache") || f.Name == "XXX_sizecache" {
-			part = newPlan(f.Type, kindBlank)
-		} else {
+		if IsData(p.typ, f) {
 			part = c.compile(planKey{typ: f.Type})
-		}
-		if part.kind != kindBlank {
 			p.fields = append(p.fields, field{f, part})
+		} else {
+			part = newPlan(f.Type, kindBlank)
+			part.leftOut = isLeftOut(f)
 		}
 		for _, s := range part.steps {
 			s = step{s.plan, f.Offset + s.offset, "." + f.Name + s.path}
@@ -194,6 +194,12 @@ func (c *compiler) compileFields(p *Plan) {
 		p.minBytes += part.minBytes
 		p.refers = p.refers || part.refers
 	}
+}
+
+// IsData reports whether a field of the struct type owner is part of its value.
+func IsData(owner reflect.Type, f reflect.StructField) bool {
+	sizeCache := f.Name == "XXX_sizecache" || (f.Name == "sizeCache" && isMessage(owner))
+	return f.Name != "_" && !isLeftOut(f) && !sizeCache && kindOf(f.Type, true) != kindBlank
 }
 
 func isLeftOut(f reflect.StructField) bool { return f.Tag.Get("cache") == "-" }
@@ -292,14 +298,21 @@ func hasIdentity(t reflect.Type) bool {
 	return t.Implements(reflect.TypeFor[error]()) || t.Implements(reflect.TypeFor[context.Context]())
 }
 
-// isData reports whether nothing in the type is opaque. An interface in it is judged by what it holds.
-func (p *Plan) isData(seen map[*Plan]bool) bool {
-	if p == nil || seen[p] || p.kind == kindZone {
-		return true
+func isOpaque(p *Plan) bool { return p.kind == kindOpaque }
+
+// reaches reports whether some part of the type is what is sought. It cannot see into interfaces.
+func (p *Plan) reaches(sought func(*Plan) bool, seen map[*Plan]bool) bool {
+	if p == nil || seen[p] {
+		return false
 	}
 	seen[p] = true
-	return p.kind != kindOpaque && p.key.isData(seen) && p.elem.isData(seen) &&
-		!slices.ContainsFunc(p.fields, func(f field) bool { return !f.plan.isData(seen) })
+	return sought(p) || p.key.reaches(sought, seen) || p.elem.reaches(sought, seen) ||
+		slices.ContainsFunc(p.steps, func(s step) bool { return s.plan.reaches(sought, seen) })
+}
+
+// LeavesOut reports whether the type has a field tagged `cache:"-"`, at any depth.
+func (p *Plan) LeavesOut() bool {
+	return p.reaches(func(part *Plan) bool { return part.leftOut }, map[*Plan]bool{})
 }
 
 // NeedsCopy reports whether Copy does more than an assignment.

@@ -7,19 +7,21 @@ import (
 
 // Shape returns a hash of the names, kinds and order of the type's fields, at every depth. It
 // does not depend on the platform, on the names of types, or on fields that are not data.
-func (p *Plan) Shape() uint64 { return p.ShapeWithTags() }
+func (p *Plan) Shape() uint64 { return p.shape(false) }
 
-// ShapeWithTags is Shape for an encoding that also depends on some keys of the fields' tags.
-func (p *Plan) ShapeWithTags(keys ...string) uint64 {
-	s := shaper{tagKeys: keys, numbers: map[*Plan]int{}, hashes: map[*Plan]uint64{}}
+// ShapeWithTags is Shape for an encoding that may also depend on tags, and on what is embedded.
+func (p *Plan) ShapeWithTags() uint64 { return p.shape(true) }
+
+func (p *Plan) shape(withTags bool) uint64 {
+	s := shaper{withTags: withTags, numbers: map[*Plan]int{}, hashes: map[*Plan]uint64{}}
 	return s.hash(p)
 }
 
 type shaper struct {
-	tagKeys []string
-	numbers map[*Plan]int    // In the order of meeting. A recursive type is described once, and then by its number.
-	hashes  map[*Plan]uint64 // Of the types that are not recursive.
-	repeats int              // How often a number has been used.
+	withTags bool
+	numbers  map[*Plan]int    // In the order of meeting. A recursive type is described once, and then by its number.
+	hashes   map[*Plan]uint64 // Of the types that are not recursive.
+	repeats  int              // How often a number has been used.
 }
 
 func (s *shaper) hash(p *Plan) uint64 {
@@ -42,8 +44,8 @@ func (s *shaper) hash(p *Plan) uint64 {
 	}
 	for _, f := range p.fields {
 		fmt.Fprintln(h, f.Name, s.hash(f.plan))
-		for _, key := range s.tagKeys {
-			fmt.Fprintf(h, "%t %q\n", f.Anonymous, f.Tag.Get(key))
+		if s.withTags {
+			fmt.Fprintf(h, "%t %q\n", f.Anonymous, f.Tag)
 		}
 	}
 	if s.repeats == repeats {
