@@ -1,6 +1,7 @@
 package value
 
 import (
+	"cmp"
 	"reflect"
 	"unsafe"
 )
@@ -80,10 +81,13 @@ func (c *copier) reference(from reference, at unsafe.Pointer) {
 	if from.to == nil || (p.kind == kindPointer && p.elem.size == 0) {
 		return
 	}
-	tracked := p.tracks(from.len)
+	tracked, key := p.tracks(from.len), from
+	if p.kind == kindPointer {
+		key = targetAt(p.elem, from.to)
+	}
 	if tracked {
-		if to, ok := c.copies.get(from); ok {
-			to.store(at)
+		if known, ok := c.copies.get(key); ok {
+			reference{p, known.to, from.len}.store(at)
 			return
 		}
 	}
@@ -93,9 +97,36 @@ func (c *copier) reference(from reference, at unsafe.Pointer) {
 	to := p.newReference(from.len)
 	to.store(at)
 	if tracked {
-		c.copies.add(from, to)
+		c.copies.add(key, to)
+	}
+	if p.kind == kindPointer {
+		for _, a := range p.elem.anchors {
+			c.copies.add(targetAt(a.plan, unsafe.Add(from.to, a.offset)), targetAt(a.plan, unsafe.Add(to.to, a.offset)))
+		}
 	}
 	c.fill(from, to)
+}
+
+// targetAt stands for a variable that pointers may lead to.
+func targetAt(p *Plan, at unsafe.Pointer) reference { return reference{p, at, -1} }
+
+// anchorsIn returns the structs inside a struct that can lead back to themselves, as the root
+// of a container/list does. In a copy, a pointer to one must lead into the copy of its holder.
+func anchorsIn(p *Plan, offset uintptr) (anchors []step) {
+	for _, f := range p.fields {
+		pointsBack := func(part *Plan) bool { return part.kind == kindPointer && part.elem == f.plan }
+		if f.plan.kind == kindStruct && f.plan.reaches(pointsBack, map[*Plan]bool{}) {
+			anchors = append(anchors, step{plan: f.plan, offset: offset + f.Offset})
+		}
+		anchors = append(anchors, anchorsIn(f.plan, offset+f.Offset)...)
+	}
+	return anchors
+}
+
+// anchorsFirst orders steps so that a holder of anchors is met before the pointers to those.
+func anchorsFirst(a, b step) int {
+	holds := func(s step) uint64 { return bit(s.plan.kind == kindPointer && len(s.plan.elem.anchors) > 0) }
+	return cmp.Compare(holds(b), holds(a))
 }
 
 // fill copies the target of from into that of to, which is new.

@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"errors"
 	"net/netip"
-	"sync"
 	"time"
 	"unique"
 	"unsafe"
@@ -21,11 +20,9 @@ func (p *Plan) Decode(data []byte, into any) error {
 		return errMalformed
 	}
 	end := 4 + int(binary.LittleEndian.Uint32(data))
-	d := decoders.Get().(*decoder)
-	defer d.release()
-	d.in, d.text, d.credit = data[4:end], string(data[end:]), end
+	d := decoder{in: data[4:end], text: string(data[end:]), credit: end}
 	d.decode(p, at)
-	if d.failed || d.read < len(d.in) || d.text != "" {
+	if d.failed || d.read < len(d.in) || d.textRead < len(d.text) {
 		p.variable(at).SetZero()
 		return errMalformed
 	}
@@ -34,24 +31,17 @@ func (p *Plan) Decode(data []byte, into any) error {
 
 // decoder reads zeros once it has failed, so only loops and allocations need to check.
 type decoder struct {
-	in     []byte
-	read   int
-	text   string
-	failed bool
+	in       []byte
+	read     int
+	text     string
+	textRead int
+	failed   bool
 	// credit is the input that no allocation has claimed yet. A length that is checked only
 	// against what is left to read could claim the same bytes again at every depth.
 	credit int
 	depth  int
 	zones  []*time.Location
 	ended  []reference
-}
-
-var decoders = sync.Pool{New: func() any { return new(decoder) }}
-
-func (d *decoder) release() {
-	clear(d.ended)
-	*d = decoder{zones: d.zones[:0], ended: d.ended[:0]}
-	decoders.Put(d)
 }
 
 // require fails unless ok, and reports whether all is still well.
@@ -62,24 +52,21 @@ func (d *decoder) require(ok bool) bool {
 	return !d.failed
 }
 
-func (d *decoder) uint() uint64 {
-	var n uint64
-	for i, shift := d.read, uint(0); i < len(d.in) && shift < 64; i, shift = i+1, shift+7 {
-		b := d.in[i]
-		n |= uint64(b&0x7f) << shift
+// uint is small enough to be inlined.
+func (d *decoder) uint() (n uint64) {
+	for shift := uint(0); d.read < len(d.in); shift += 7 {
+		b := d.in[d.read]
+		d.read++
+		n |= uint64(b&0x7f) << (shift & 63)
 		if b < 0x80 {
-			d.read = i + 1
 			return n
 		}
 	}
-	d.require(false)
+	d.failed = true
 	return 0
 }
 
-func (d *decoder) int() int64 {
-	n := d.uint()
-	return int64(n>>1) ^ -int64(n&1)
-}
+func unzigzag(n uint64) int64 { return int64(n>>1) ^ -int64(n&1) }
 
 // bytes returns the next n bytes, or none.
 func (d *decoder) bytes(n uint64) []byte {
@@ -105,7 +92,7 @@ func (d *decoder) decode(whole *Plan, base unsafe.Pointer) {
 			d.require(n>>(8*p.size) == 0)
 			storeUint(at, p.size, n)
 		case kindInt:
-			n, unused := d.int(), 64-8*p.size
+			n, unused := unzigzag(d.uint()), (64-8*p.size)&63
 			d.require(n<<unused>>unused == n)
 			storeUint(at, p.size, uint64(n))
 		case kindFloat32:
@@ -117,11 +104,12 @@ func (d *decoder) decode(whole *Plan, base unsafe.Pointer) {
 				*(*uint64)(at) = binary.LittleEndian.Uint64(b)
 			}
 		case kindString:
-			if n := d.uint(); n > 0 && d.require(n <= uint64(len(d.text))) {
-				*(*string)(at), d.text = d.text[:n], d.text[n:]
+			if n := d.uint(); n > 0 && d.require(n <= uint64(len(d.text)-d.textRead)) {
+				*(*string)(at) = d.text[d.textRead:][:n]
+				d.textRead += int(n)
 			}
 		case kindTime:
-			seconds, nanoseconds, zone := d.int(), d.uint(), d.zone()
+			seconds, nanoseconds, zone := unzigzag(d.uint()), d.uint(), d.zone()
 			if d.require(nanoseconds < 1e9 && zone != nil) {
 				*(*time.Time)(at) = time.Unix(seconds, int64(nanoseconds)).In(zone)
 			}

@@ -117,7 +117,7 @@ func (e *encoder) encode(whole *Plan, base unsafe.Pointer) *Unstorable {
 			e.uint(isNil)
 		}
 		if failure != nil && s.path != "" {
-			failure.within(s.path, whole.message)
+			failure = failure.within(s.path, whole.message)
 		}
 		if failure != nil {
 			return failure
@@ -127,12 +127,12 @@ func (e *encoder) encode(whole *Plan, base unsafe.Pointer) *Unstorable {
 }
 
 func opaqueReason(t reflect.Type) string {
-	switch t.Kind() {
-	case reflect.Func:
+	switch {
+	case t.Kind() == reflect.Func:
 		return "holds a function"
-	case reflect.Chan:
+	case t.Kind() == reflect.Chan:
 		return "holds a channel"
-	case reflect.Pointer:
+	case t.Kind() == reflect.Pointer && holds(t.Elem(), isLock):
 		return "points to a " + t.Elem().String() + ", which holds a lock"
 	default:
 		return "holds a " + t.String()

@@ -2,6 +2,7 @@ package value_test
 
 import (
 	"bytes"
+	"container/list"
 	"context"
 	"database/sql"
 	"encoding/hex"
@@ -164,8 +165,8 @@ func chain(n int) (head *node) {
 }
 
 func TestUnstorableNamesThePlaceAndNotTheValue(t *testing.T) {
-	ring, list, now := &node{}, []any{secret, nil}, time.Now()
-	ring.Right, list[1] = &node{Left: ring}, list
+	ring, loop, now := &node{}, []any{secret, nil}, time.Now()
+	ring.Right, loop[1] = &node{Left: ring}, loop
 	for _, test := range []struct {
 		got  *value.Unstorable
 		want string
@@ -179,7 +180,7 @@ func TestUnstorableNamesThePlaceAndNotTheValue(t *testing.T) {
 		{refusal([]any{day{}}), "the value at [] is an interface that holds a value_test.day"},
 		{refusal(unique.Make(7)), "the value holds a unique.Handle[int]"},
 		{refusal(ring), "the value at Right.Left is part of a cycle"},
-		{refusal(list), "the value at [] is part of a cycle"},
+		{refusal(loop), "the value at [] is part of a cycle"},
 		{refusal(chain(10_001)), "the value at Left... is nested too deeply"},
 		{refusal(map[*string]int{new(secret): 1}), "the value at [] is a pointer in a map's key, which means nothing in another process"},
 		{refusal(map[time.Time]int{now: 1, now.Round(0): 2}), "the value is a map with keys that cannot be told apart once they are stored"},
@@ -223,7 +224,6 @@ func TestSharedPartsStaySharedAndDoNotMultiply(t *testing.T) {
 }
 
 func TestCopySharesWhatIsNotData(t *testing.T) {
-	type key struct{ name string }
 	type entity struct {
 		Err     error
 		Context context.Context
@@ -231,8 +231,9 @@ func TestCopySharesWhatIsNotData(t *testing.T) {
 		Owned   *guarded
 		Writer  any
 		Events  chan int
+		Timer   *time.Timer
 	}
-	loaded := entity{io.EOF, context.WithValue(t.Context(), &key{}, 1), reflect.TypeFor[int](), &guarded{}, &box[func()]{}, make(chan int)}
+	loaded := entity{io.EOF, context.WithValue(t.Context(), &node{}, 1), reflect.TypeFor[int](), &guarded{}, &box[func()]{}, make(chan int), time.NewTimer(0)}
 	if got := copyOf(loaded); got != loaded {
 		t.Errorf("the copy is %+v, want %+v", got, loaded)
 	}
@@ -294,6 +295,27 @@ func TestCycleIsCopiedAsACycle(t *testing.T) {
 	got["new"] = 1
 	if len(self) != 1 || len(got["self"].(map[string]any)) != 2 {
 		t.Error("the copy is not a new map that holds itself")
+	}
+}
+
+func TestListIsCopiedWithItsRoot(t *testing.T) {
+	type ordered struct {
+		First *list.Element
+		List  *list.List
+		Inner list.List
+	}
+	loaded := &ordered{List: list.New()}
+	loaded.First = loaded.List.PushBack(1)
+	loaded.Inner.PushBack(1)
+	got := copyOf(loaded)
+	for _, l := range []*list.List{got.List, &got.Inner} {
+		l.PushBack(2)
+		if e := l.Front(); e.Value != 1 || e.Next().Value != 2 || e.Next().Next() != nil || e.Prev() != nil {
+			t.Error("the copy is not a list of two")
+		}
+	}
+	if got.First != got.List.Front() || loaded.List.Front().Next() != nil || loaded.Inner.Front().Next() != nil {
+		t.Error("the element is not in the copy, or the original has grown")
 	}
 }
 

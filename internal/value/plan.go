@@ -46,9 +46,10 @@ type Plan struct {
 	elem *Plan // Of an array, a pointer, a slice or a map.
 	len  int   // Of an array.
 
-	fields []field // Of a struct, without the blank ones.
-	steps  []step  // The parts of a struct, with those of the structs in it. Any other type is its own single step.
-	copies []step  // The steps that an assignment does not copy properly.
+	fields  []field // Of a struct, without the blank ones.
+	steps   []step  // The parts of a struct, with those of the structs in it. Any other type is its own single step.
+	copies  []step  // The steps that an assignment does not copy properly.
+	anchors []step  // See anchorsIn.
 
 	minBytes int  // The length of the shortest encoding.
 	refers   bool // It may refer to memory of its own.
@@ -82,11 +83,19 @@ type planKey struct {
 
 var (
 	plans     sync.Map // From planKey to a complete *Plan.
+	tops      sync.Map // From reflect.Type to the result of PlanOf.
 	compiling sync.Mutex
 )
 
 // PlanOf returns the plan for values of type t.
-func PlanOf(t reflect.Type) *Plan { return planFor(planKey{t, leadsToLockedData(t)}) }
+func PlanOf(t reflect.Type) *Plan {
+	p, ok := tops.Load(t)
+	if !ok {
+		p = planFor(planKey{t, leadsToLockedData(t)})
+		tops.Store(t, p)
+	}
+	return p.(*Plan)
+}
 
 func planFor(key planKey) *Plan {
 	if p, ok := plans.Load(key); ok {
@@ -98,6 +107,12 @@ func planFor(key planKey) *Plan {
 	p := c.compile(key)
 	for i := 0; i < len(c.later); i++ { //nolint:intrange // The list grows.
 		c.later[i]()
+	}
+	for _, made := range c.made {
+		made.anchors = anchorsIn(made, 0)
+	}
+	for _, made := range c.made {
+		slices.SortStableFunc(made.copies, anchorsFirst)
 	}
 	for key, made := range c.made {
 		plans.Store(key, made)
@@ -212,7 +227,7 @@ func kindOf(t reflect.Type, top bool) kind {
 		return kindZone
 	case k == reflect.Struct:
 		return kindOfStruct(t)
-	case k == reflect.Pointer && !top && holds(t.Elem(), isLock):
+	case k == reflect.Pointer && (isRuntimes(t.Elem()) || (!top && holds(t.Elem(), isLock))):
 		return kindOpaque
 	case reflect.Int <= k && k <= reflect.Int64:
 		return kindInt
@@ -260,6 +275,11 @@ func isMessage(t reflect.Type) bool { return t.NumField() > 0 && isMessageState(
 // isLock goes by the rule of go vet, which takes in the types of sync/atomic through their noCopy field.
 func isLock(t reflect.Type) bool {
 	return reflect.PointerTo(t).Implements(reflect.TypeFor[sync.Locker]())
+}
+
+// isRuntimes reports whether the runtime knows a t by its address, so that a copy would crash it.
+func isRuntimes(t reflect.Type) bool {
+	return t.PkgPath() == "internal/abi" || t.PkgPath() == "runtime" || (t.PkgPath() == "time" && holds(t, isChan))
 }
 
 func isChan(t reflect.Type) bool { return t.Kind() == reflect.Chan }

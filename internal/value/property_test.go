@@ -61,7 +61,7 @@ var keyLeaves = []maker{
 	leaf(func(r *rand.Rand) int32 { return int32(number(r)) }),
 	leaf(func(r *rand.Rand) uint8 { return uint8(number(r)) }),
 	leaf(func(r *rand.Rand) uint16 { return uint16(number(r)) }),
-	leaf(func(r *rand.Rand) uint64 { return number(r) }),
+	leaf(number),
 	leaf(func(r *rand.Rand) float32 { return float32(r.NormFloat64()) }),
 	leaf(func(r *rand.Rand) complex128 { return complex(r.NormFloat64(), math.Inf(-1)) }),
 	leaf(func(*rand.Rand) struct{} { return struct{}{} }),

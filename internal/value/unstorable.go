@@ -7,7 +7,7 @@ import (
 
 // Unstorable says why a value cannot be stored exactly. It holds the names of fields and
 // types, and no part of the value, so it is safe to log.
-type Unstorable struct {
+type Unstorable struct { //nolint:errname // It names the state of a value, as the metric and the manual do.
 	// Path is made of Go field names, with [] for an element of a slice, an array or a map,
 	// as in "Items[].Hook". It is empty for the value as a whole.
 	Path string

@@ -159,7 +159,7 @@ func zoneFrom(rules []byte) *time.Location {
 	name, extend, count := string(d.bytes(d.uint())), d.bytes(d.uint()), d.uint()
 	var offsets, names, times, indexes, standard, universal []byte
 	for i := uint64(0); i < count && !d.failed; i++ {
-		abbreviation, offset, daylight := string(d.bytes(d.uint())), d.int(), d.uint()
+		abbreviation, offset, daylight := string(d.bytes(d.uint())), unzigzag(d.uint()), d.uint()
 		if count == 1 && abbreviation == name && len(extend) == 0 && !d.failed {
 			return time.FixedZone(name, int(offset))
 		}
@@ -178,7 +178,7 @@ func zoneFrom(rules []byte) *time.Location {
 			before.when += int64(weeks) * week
 		} else {
 			before.state = d.uint()
-			before.when += d.int()
+			before.when += unzigzag(d.uint())
 		}
 		times = binary.BigEndian.AppendUint64(times, uint64(before.when))
 		indexes = append(indexes, byte(before.state>>2))

@@ -25,8 +25,8 @@ func inAnotherProcess(t *testing.T, v time.Time, local *time.Location) (got time
 
 func setLocal(zone *time.Location) (restore func()) {
 	before := time.Local
-	time.Local = zone                     //nolint:reassign // No other way gives a process another zone.
-	return func() { time.Local = before } //nolint:reassign // As above.
+	time.Local = zone
+	return func() { time.Local = before }
 }
 
 func load(t *testing.T, name string) *time.Location {
