@@ -9,7 +9,7 @@ import (
 )
 
 // orderCodec is a tiered.Codec that writes an order's fields in a fixed
-// sequence. A change to the sequence needs a new Config.Version.
+// sequence. A change to the sequence alone needs a new Config.Version.
 type orderCodec struct{}
 
 var _ tiered.Codec[order] = orderCodec{}

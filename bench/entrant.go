@@ -41,8 +41,8 @@ type setup[K key, V any] struct {
 	redisTimeout time.Duration
 	// publish has cache-aside follow each DEL with a PUBLISH.
 	publish bool
-	// decode, if set, replaces encoding/json for cache-aside's reads.
-	decode func([]byte) (V, error)
+	// codec, if set, replaces encoding/json for cache-aside.
+	codec tiered.Codec[V]
 	// tune adjusts tiercache's configuration.
 	tune func(*tiered.Config[K, V])
 }
@@ -50,8 +50,7 @@ type setup[K key, V any] struct {
 func (s setup[K, V]) bytes() int { return s.capacity * s.db.shape.weight }
 
 func (s setup[K, V]) withOurDecoder() setup[K, V] {
-	codec, _ := codecs.Default[V]()
-	s.decode = codec.Encoding.Unmarshal
+	s.codec = &codecs.Described[V]{Erased: codecs.Erase[V](nil)}
 	return s
 }
 

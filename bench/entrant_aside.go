@@ -25,8 +25,9 @@ type commands struct {
 // error, load and SET. It takes no lease, shares no load and keeps no absence.
 func cacheAside[K key, V any](s setup[K, V], do commands) *cache[K, V] {
 	text := s.db.keyText()
-	if s.decode == nil {
-		s.decode = decode[V]
+	encode, decode := encode[V], decode[V]
+	if s.codec != nil {
+		encode, decode = func(v *V) ([]byte, error) { return s.codec.Marshal(*v) }, s.codec.Unmarshal
 	}
 	load := func(ctx context.Context, k K, store bool) (V, error) {
 		v, err := s.db.load(ctx, k)
@@ -45,7 +46,7 @@ func cacheAside[K key, V any](s setup[K, V], do commands) *cache[K, V] {
 			if err != nil {
 				return load(ctx, k, errors.Is(err, redis.Nil) || rueidis.IsRedisNil(err))
 			}
-			return s.decode(b)
+			return decode(b)
 		},
 		getMany: func(ctx context.Context, keys []K) (map[K]V, error) {
 			names := make([]string, len(keys))
@@ -58,7 +59,7 @@ func cacheAside[K key, V any](s setup[K, V], do commands) *cache[K, V] {
 				if replies[i] == nil {
 					rows[keys[i]], err = load(ctx, keys[i], true)
 				} else {
-					rows[keys[i]], err = s.decode(replies[i])
+					rows[keys[i]], err = decode(replies[i])
 				}
 			}
 			return rows, err

@@ -15,6 +15,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/tiercache/tiercache/codec/cbor"
+	jsoncodec "github.com/tiercache/tiercache/codec/json"
 	"github.com/tiercache/tiercache/codec/protobuf"
 	"github.com/tiercache/tiercache/codec/zstd"
 	"github.com/tiercache/tiercache/internal/redis/format"
@@ -77,6 +78,8 @@ func TestCodecsMissEachOthersEntriesAndHearEachOthersInvalidations(t *testing.T)
 	codecs := map[string]tiered.Codec[text]{
 		"default":       nil,
 		"own":           ownCodec{},
+		"json":          jsoncodec.New[text](),
+		"zstd json":     must(zstd.New(jsoncodec.New[text](), zstd.Config{})),
 		"cbor":          cbor.New[text](),
 		"protobuf":      protobuf.New[wrapperspb.StringValue](),
 		"zstd":          must(zstd.New[text](nil, zstd.Config{})),
@@ -91,9 +94,6 @@ func TestCodecsMissEachOthersEntriesAndHearEachOthersInvalidations(t *testing.T)
 	key := 0
 	for from, writer := range writers {
 		for to, reader := range readers {
-			if from+to == "defaultown" || from+to == "owndefault" {
-				continue // That change has always needed a new Version.
-			}
 			key++
 			want := tiered.SourceLoader
 			if from == to {
@@ -121,6 +121,7 @@ func TestStoredVersions(t *testing.T) {
 	}{
 		{nil, 0},
 		{ownCodec{}, 0},
+		{jsoncodec.New[text](), 0},
 		{struct{ tiered.Codec[text] }{cbor.New[text]()}, 0},
 		{cbor.New[text](), 2110343912},
 		{protobuf.New[wrapperspb.StringValue](), 2075044341},
@@ -155,13 +156,13 @@ func deploy[Old, New any](t *testing.T, older *tiered.Cache[int, Old], newer *ti
 	return forNewer, sourceOf(t, older, 2)
 }
 
-func TestCompressedJSONKeepsTheRuleForAnAddedField(t *testing.T) {
+func TestChangedTypeIsAMissUnderCompression(t *testing.T) {
 	t.Parallel()
 	server, name := redistest.Start(t), strings.Repeat("Ada ", 1000)
 	forNewer, forOlder := deploy(t,
 		start(t, server, must(zstd.New[userV1](nil, zstd.Config{})), 0, userV1{Name: name}),
 		start(t, server, must(zstd.New[userV2](nil, zstd.Config{})), 0, userV2{Name: name, Blocked: true}))
-	if _, payload := storedEntry(t, server, 2); forNewer != tiered.SourceLoader || forOlder != tiered.SourceL2 || len(payload) > 200 {
+	if _, payload := storedEntry(t, server, 2); forNewer != tiered.SourceLoader || forOlder != tiered.SourceLoader || len(payload) > 200 {
 		t.Errorf("the newer read from %v, and the older %d bytes from %v; want the loader, and a compressed entry", forNewer, len(payload), forOlder)
 	}
 }
@@ -215,7 +216,7 @@ func TestLostFieldIsReported(t *testing.T) {
 		Due day
 	}
 	server := redistest.Start(t)
-	for key, codec := range []tiered.Codec[row]{cbor.New[row](), must(zstd.New[row](nil, zstd.Config{})), must(zstd.New(cbor.New[row](), zstd.Config{}))} {
+	for key, codec := range []tiered.Codec[row]{cbor.New[row](), must(zstd.New(jsoncodec.New[row](), zstd.Config{})), must(zstd.New(cbor.New[row](), zstd.Config{}))} {
 		cache := start(t, server, codec, 0, row{1, day(time.Now())})
 		sourceOf(t, cache, key)
 		if warnings := cache.Stats().Warnings; len(warnings) != 1 || !strings.Contains(warnings[0], "at Due") {

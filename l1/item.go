@@ -7,7 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/tiercache/tiercache/internal/keys"
-	"github.com/tiercache/tiercache/internal/value/heapsize"
+	"github.com/tiercache/tiercache/internal/value"
 )
 
 // The parts of item.state.
@@ -60,7 +60,7 @@ func (l *layouts) newItem(id keys.ID, entry unsafe.Pointer) (*item, int64) {
 	var steps int
 	var size int64
 	if n := len(id.Text); n > maxRoom {
-		id.Text, size = strings.Clone(id.Text), heapsize.Allocated(int64(n))
+		id.Text, size = strings.Clone(id.Text), value.Allocated(int64(n))
 	} else {
 		steps = (n + roomStep - 1) / roomStep
 	}
@@ -73,7 +73,7 @@ func (l *layouts) newItem(id keys.ID, entry unsafe.Pointer) (*item, int64) {
 	}
 	it := (*item)(unsafe.Add(whole.UnsafePointer(), steps*roomStep))
 	it.id = id
-	return it, size + heapsize.Allocated(int64(l[steps].Size()))
+	return it, size + value.Allocated(int64(l[steps].Size()))
 }
 
 func (it *item) countRead() {

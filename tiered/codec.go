@@ -4,7 +4,7 @@ package tiered
 // are called concurrently. The cache copies the slice that Marshal returns, and
 // Unmarshal may keep or change the one that it is given.
 //
-// The packages under codec have ones for protobuf, CBOR and compression.
+// The packages under codec have ones for JSON, protobuf, CBOR and compression.
 type Codec[V any] interface {
 	Marshal(V) ([]byte, error)
 	Unmarshal([]byte) (V, error)

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tiercache/tiercache/codec/json"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/tiered"
 )
@@ -36,10 +37,10 @@ func (c textCodec) Unmarshal(b []byte) (string, error) {
 }
 
 // viaEachTier returns what the loader's caller, L1 and L2 give for one value.
-func viaEachTier[V any](t *testing.T, srv *redistest.Server, value V) map[tiered.Source]V {
+func viaEachTier[V any](t *testing.T, srv *redistest.Server, codec tiered.Codec[V], value V) map[tiered.Source]V {
 	t.Helper()
 	srv.Do("del", entryKey(1))
-	cfg := tiered.Config[int, V]{Load: func(context.Context, int) (V, error) { return value, nil }}
+	cfg := tiered.Config[int, V]{Codec: codec, Load: func(context.Context, int) (V, error) { return value, nil }}
 	first, second := join(t, srv, cfg), join(t, srv, cfg)
 	got := map[tiered.Source]V{}
 	for _, p := range []process[int, V]{first, first, second} {
@@ -53,7 +54,12 @@ func viaEachTier[V any](t *testing.T, srv *redistest.Server, value V) map[tiered
 
 func wantFromEachTier[V any](t *testing.T, srv *redistest.Server, value, want V) {
 	t.Helper()
-	for source, got := range viaEachTier(t, srv, value) {
+	wantThrough(t, srv, nil, value, want)
+}
+
+func wantThrough[V any](t *testing.T, srv *redistest.Server, codec tiered.Codec[V], value, want V) {
+	t.Helper()
+	for source, got := range viaEachTier(t, srv, codec, value) {
 		if !reflect.DeepEqual(got, want) {
 			t.Errorf("%#v came from %v as %#v, want %#v", value, source, got, want)
 		}
@@ -78,19 +84,18 @@ func TestZeroNilAndEmptyAreValues(t *testing.T) {
 func TestEmptyBytesAreTheSameFromEachTier(t *testing.T) {
 	srv := startRedis(t)
 	for _, empty := range [][]byte{nil, {}} {
-		got := viaEachTier(t, srv, empty)
-		if first := got[tiered.SourceLoader]; len(first) != 0 || !reflect.DeepEqual(first, got[tiered.SourceL2]) {
-			t.Errorf("%#v came from the loader as %#v, and from L2 as %#v", empty, first, got[tiered.SourceL2])
-		}
+		wantFromEachTier(t, srv, empty, empty)
 	}
 }
 
 func TestFirstCallerSeesWhatTheCodecKeeps(t *testing.T) {
 	srv := startRedis(t)
-	wantFromEachTier(t, srv, &partlyHidden{1, 2}, &partlyHidden{Shown: 1})
-	wantFromEachTier[any](t, srv, 1, 1.0)
+	wantFromEachTier(t, srv, &partlyHidden{1, 2}, &partlyHidden{1, 2})
+	wantFromEachTier[any](t, srv, 1, 1)
+	wantThrough(t, srv, json.New[*partlyHidden](), &partlyHidden{1, 2}, &partlyHidden{Shown: 1})
+	wantThrough[any](t, srv, json.New[any](), 1, 1.0)
 
-	local := open(t, tiered.Config[int, *partlyHidden]{})
+	local := open(t, tiered.Config[int, *partlyHidden]{Codec: json.New[*partlyHidden]()})
 	got, err := local.GetOrLoad(t.Context(), 1, func(context.Context) (*partlyHidden, error) { return &partlyHidden{1, 2}, nil })
 	noError(t, err)
 	equal(t, "the value loaded without Redis", *got, partlyHidden{Shown: 1})
@@ -148,7 +153,6 @@ func (opaqueCodec) Marshal(v opaque) ([]byte, error)   { return make([]byte, v.n
 func (opaqueCodec) Unmarshal(b []byte) (opaque, error) { return opaque{len(b)}, nil }
 
 func TestOwnCodecServesATypeThatJSONWouldEmpty(t *testing.T) {
-	wantError(t, errorOf(tiered.New(tiered.Config[int, opaque]{Name: "c", TTL: time.Hour})), nil, "Config.Codec", "opaque")
 	inEachTiering(t, func(t *testing.T, with func(tiered.Config[int, opaque]) *tiered.Cache[int, opaque]) {
 		c := with(tiered.Config[int, opaque]{Codec: opaqueCodec{}})
 		noError(t, c.Set(t.Context(), 1, opaque{3}))
@@ -160,7 +164,7 @@ func TestOwnCodecServesATypeThatJSONWouldEmpty(t *testing.T) {
 
 func TestValueThatCannotBeEncodedFailsOnlyItsKey(t *testing.T) {
 	inEachTiering(t, func(t *testing.T, with func(tiered.Config[int, any]) *tiered.Cache[int, any]) {
-		c := with(tiered.Config[int, any]{LoadMany: func(context.Context, []int) (map[int]any, error) {
+		c := with(tiered.Config[int, any]{Codec: json.New[any](), LoadMany: func(context.Context, []int) (map[int]any, error) {
 			return map[int]any{1: 1, 2: math.NaN()}, nil
 		}})
 		for range 2 { // The second call would hang if the first had kept a lease.
@@ -305,14 +309,4 @@ func TestValuesStayOutOfErrorsLogsAndStats(t *testing.T) {
 			}
 		})
 	}
-}
-
-func TestEmptyFieldDoesNotSaveATypeThatJSONWouldEmpty(t *testing.T) {
-	type noCopy struct{}
-	type account struct {
-		noCopy
-		balance int
-	}
-	load := func(context.Context, int) (account, error) { return account{noCopy{}, 1}, nil }
-	wantError(t, errorOf(tiered.New(tiered.Config[int, account]{Name: "c", TTL: time.Hour, Load: load})), nil, "none of the fields")
 }

@@ -28,7 +28,7 @@ func TestNewNamesEveryInvalidField(t *testing.T) {
 			Bloom:   &bloom.Config[onlyMarshals]{Capacity: -1, FalsePositiveRate: 1},
 		})
 		wantError(t, err, nil, "key type tiered_test.onlyMarshals", "UnmarshalText")
-		for field := range strings.FieldsSeq(`Name TTL Jitter LoadTimeout MaxBatch AuditRate Codec Breaker.FailureRatio Breaker.Window
+		for field := range strings.FieldsSeq(`Name TTL Jitter LoadTimeout MaxBatch AuditRate Breaker.FailureRatio Breaker.Window
 			Breaker.MinCalls Breaker.OpenFor Bloom.Keys Bloom.Capacity Bloom.FalsePositiveRate`) {
 			wantError(t, err, nil, "tiered: Config."+field+" ")
 		}

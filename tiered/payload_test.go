@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	jsoncodec "github.com/tiercache/tiercache/codec/json"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/tiered"
 )
@@ -45,6 +46,12 @@ func loading[V any](value V) tiered.Config[int, V] {
 	return tiered.Config[int, V]{Load: func(context.Context, int) (V, error) { return value, nil }}
 }
 
+func loadingAsJSON[V any](value V) tiered.Config[int, V] {
+	cfg := loading(value)
+	cfg.Codec = jsoncodec.New[V]()
+	return cfg
+}
+
 func TestValueThatJSONChangesIsReportedWithoutItsContents(t *testing.T) {
 	var warm mixed
 	noError(t, json.Unmarshal([]byte(`{"Reading":"2026-01-02T03:04:05Z"}`), &warm))
@@ -58,7 +65,7 @@ func TestValueThatJSONChangesIsReportedWithoutItsContents(t *testing.T) {
 			"Secret":          {Secret: "4711"},
 		} {
 			var log strings.Builder
-			cfg := loading(value)
+			cfg := loadingAsJSON(value)
 			cfg.Logger = slog.New(slog.NewTextHandler(&log, nil))
 			c := open(t, cfg)
 			for key := range 3 {
@@ -74,7 +81,7 @@ func TestValueThatJSONChangesIsReportedWithoutItsContents(t *testing.T) {
 
 func TestHarmlessChangesAreNotReported(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		c := open(t, loading(mixed{
+		c := open(t, loadingAsJSON(mixed{
 			Extra: map[string]any{}, List: []int{}, At: time.Now().In(time.FixedZone("IST", 19800)),
 			Null: sql.NullString{String: "a", Valid: true}, Large: new(big.Int).Lsh(big.NewInt(1), 200), Addr: netip.IPv6Loopback(),
 		}))
@@ -85,7 +92,7 @@ func TestHarmlessChangesAreNotReported(t *testing.T) {
 
 func TestValuesAreStillSampledLongAfterTheFirst(t *testing.T) {
 	bubble(t, func(t *testing.T) {
-		c := open(t, tiered.Config[int, mixed]{})
+		c := open(t, tiered.Config[int, mixed]{Codec: jsoncodec.New[mixed]()})
 		for key := range 1000 {
 			noError(t, c.Set(t.Context(), key, mixed{}))
 		}
@@ -103,7 +110,10 @@ func TestRandomValueComesBackEqualOrIsReported(t *testing.T) {
 			text := func() string { return []string{"", "a", "é", "<\u2028>", "\x00", "\xe9"}[rng.IntN(6)] }
 			held := []any{nil, text(), rng.Float64(), true, []any{text()}, rng.Int64(), []string{text()}}[rng.IntN(7)]
 			value := mixed{Name: text(), Extra: map[string]any{text(): held}, List: rng.Perm(2), Null: sql.NullString{String: text(), Valid: true}}
-			c := open(t, loading(value))
+			exact, err := open(t, loading(value)).Get(t.Context(), 1)
+			noError(t, err)
+			equal(t, fmt.Sprintf("whether the default codec keeps %+v", value), reflect.DeepEqual(exact, value), true)
+			c := open(t, loadingAsJSON(value))
 			got, err := c.Get(t.Context(), 1)
 			noError(t, err)
 			same := reflect.DeepEqual(got, value)
@@ -128,12 +138,12 @@ type (
 
 func (*paymentCard) isPaymentMethod() {}
 
-func TestProtobufOneofGetsAnErrorThatNamesTheCodecToUse(t *testing.T) {
+func TestProtobufOneofUnderJSONGetsAnErrorThatNamesTheCodecToUse(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		value := &payment{ID: 1, Method: &paymentCard{"4111"}}
-		c := open(t, loading(value))
+		c := open(t, loadingAsJSON(value))
 		for _, err := range []error{errorOf(c.Get(t.Context(), 1)), c.Set(t.Context(), 1, value)} {
-			wantError(t, err, nil, "oneof Method", "proto.Marshal")
+			wantError(t, err, nil, "oneof", "codec/protobuf")
 			wantError(t, errors.Unwrap(err), nil, "json: cannot unmarshal")
 		}
 	})
@@ -161,33 +171,23 @@ func sourceFor[V comparable](t *testing.T, srv *redistest.Server, value V) tiere
 	return res.Source
 }
 
-func TestEntryThatLacksAFieldIsAMissAndOneWithMoreIsAHit(t *testing.T) {
+func TestEntryOfAnotherTypeIsAMissInBothDirections(t *testing.T) {
 	srv := startRedis(t)
 	old, next := userV1{Name: "ada"}, userV2{Name: "ada", Blocked: true}
 	equal(t, "the old code's source", sourceFor(t, srv, old), tiered.SourceLoader)
 	equal(t, "the new code's source", sourceFor(t, srv, next), tiered.SourceLoader)
-	equal(t, "the old code's source afterwards", sourceFor(t, srv, old), tiered.SourceL2)
 	equal(t, "the new code's source afterwards", sourceFor(t, srv, next), tiered.SourceL2)
+	equal(t, "the old code's source afterwards", sourceFor(t, srv, old), tiered.SourceLoader)
 }
 
-func TestAddedFieldCanBeWarmedBesideOldProcesses(t *testing.T) {
+func TestWarmReplacesAnEntryOfAnotherType(t *testing.T) {
 	srv := startRedis(t)
 	old, next := userV1{Name: "ada"}, userV2{Name: "ada", Blocked: true}
 	sourceFor(t, srv, old)
 	got, err := join(t, srv, loading(next)).Warm(t.Context(), stream(1, 2), options{})
 	noError(t, err)
 	equal(t, "Warm's progress", got, progress{Seen: 1, Loaded: 1})
-	equal(t, "the old code's source", sourceFor(t, srv, old), tiered.SourceL2)
 	equal(t, "the new code's source", sourceFor(t, srv, next), tiered.SourceL2)
-}
-
-func TestEntryWithoutAShapeIsCheckedByItsFields(t *testing.T) {
-	srv := startRedis(t)
-	raw := loading(`{"Name":"ada"}`)
-	raw.Codec = textCodec{}
-	noError(t, errorOf(join(t, srv, raw).Get(t.Context(), 1)))
-	equal(t, "the old code's source", sourceFor(t, srv, userV1{Name: "ada"}), tiered.SourceL2)
-	equal(t, "the new code's source", sourceFor(t, srv, userV2{Name: "ada", Blocked: true}), tiered.SourceLoader)
 }
 
 func TestUnrelatedCachesOfOneNameMissEachOthersEntries(t *testing.T) {

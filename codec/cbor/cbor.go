@@ -1,10 +1,8 @@
-// Package cbor stores a cache's values as CBOR. Unlike JSON, that keeps NaN, wide
-// integers in an interface, and strings that are not UTF-8. It is also smaller, and
-// quicker to decode.
+// Package cbor stores a cache's values as CBOR, a standard format that other tools can read.
+// Unlike JSON, it keeps NaN, wide integers in an interface, and strings that are not UTF-8.
 package cbor
 
 import (
-	"fmt"
 	"math"
 	"reflect"
 
@@ -16,16 +14,18 @@ import (
 
 // New returns the codec for V. Fields follow their cbor tags, or else their json tags.
 // MarshalCBOR, MarshalBinary and MarshalText methods are used, and MarshalJSON is not.
-// As with the default codec, the cache warns of an exported field that does not survive.
+// Unlike the default codec it is not exact, and the cache warns of a value that changes.
 //
 // An entry is a miss if another codec wrote it, or if the fields of V, at any depth,
 // were not the same for its writer.
 func New[V any]() tiered.Codec[V] {
-	return &codecs.Described[V]{
-		Encoding: codec[V]{},
-		Kind:     codecs.Binary,
-		Identity: "cbor " + layoutOf(reflect.TypeFor[V]()).text.String(),
-		Lossy:    true,
+	return &codecs.Described[V]{Erased: describe(reflect.TypeFor[V]())}
+}
+
+func describe(t reflect.Type) codecs.Erased {
+	return codecs.Erased{
+		Type: t, Encoding: codec{}, Kind: codecs.Binary, Identity: "cbor " + layoutOf(t).text.String(),
+		TagKeys: []string{"cbor", "json"}, Lossy: true,
 	}
 }
 
@@ -61,18 +61,7 @@ func must[T any](mode T, err error) T {
 	return mode
 }
 
-type codec[V any] struct{}
+type codec struct{}
 
-func (codec[V]) Marshal(v V) ([]byte, error) {
-	// The library would follow a cycle until the stack overflows, which ends the process.
-	if deeperThan(maxDepth, reflect.ValueOf(&v)) {
-		return nil, fmt.Errorf("cbor: the value refers to itself, or has over %d levels", maxDepth)
-	}
-	return encoder.Marshal(&v)
-}
-
-func (codec[V]) Unmarshal(b []byte) (V, error) {
-	var v V
-	err := decoder.Unmarshal(b, &v)
-	return v, err
-}
+func (codec) Marshal(v any) ([]byte, error)         { return encoder.Marshal(v) }
+func (codec) Unmarshal(data []byte, into any) error { return decoder.Unmarshal(data, into) }

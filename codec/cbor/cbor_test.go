@@ -93,7 +93,7 @@ func TestCycleIsAnError(t *testing.T) {
 	loop, inMap, inSlice := new(node), map[string]any{}, []any{nil}
 	loop.Next, inMap["self"], inSlice[0] = loop, inMap, inSlice
 	for _, v := range []any{loop, inMap, inSlice} {
-		if _, err := cbor.New[any]().Marshal(v); err == nil || !strings.Contains(err.Error(), "refers to itself") {
+		if _, err := cbor.New[any]().Marshal(v); err == nil || !strings.Contains(err.Error(), "part of a cycle") {
 			t.Errorf("Marshal of a %T failed with %v", v, err)
 		}
 	}
@@ -101,7 +101,7 @@ func TestCycleIsAnError(t *testing.T) {
 	keeps(t, roundTrip(t, loop))
 }
 
-func identity[V any]() string { return codecs.Describe[V](cbor.New[V]()).Identity }
+func identity[V any]() string { return codecs.Erase[V](cbor.New[V]()).Identity }
 
 func TestIdentityChangesWithWhatIsWritten(t *testing.T) {
 	type item struct{ Price int }

@@ -17,15 +17,12 @@ import (
 // serve that as the row's, so entries of another layout are misses. Releases compare
 // hashes of the text, so its form must not change.
 type layout struct {
-	text strings.Builder
-	// mayCycle says that the type contains itself, or an interface.
-	mayCycle bool
-	numbers  map[reflect.Type]int  // The named types that the text has described, in order.
-	open     map[reflect.Type]bool // Those that it is still describing.
+	text    strings.Builder
+	numbers map[reflect.Type]int // The named types that the text has described, in order.
 }
 
 func layoutOf(t reflect.Type) *layout {
-	l := &layout{numbers: map[reflect.Type]int{}, open: map[reflect.Type]bool{}}
+	l := &layout{numbers: map[reflect.Type]int{}}
 	l.add(t)
 	return l
 }
@@ -40,9 +37,6 @@ func (l *layout) add(t reflect.Type) {
 	switch t.Kind() {
 	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map, reflect.Struct:
 		l.addComposite(t)
-	case reflect.Interface:
-		l.mayCycle = true
-		fallthrough
 	default:
 		l.text.WriteString(t.Kind().String())
 	}
@@ -50,13 +44,11 @@ func (l *layout) add(t reflect.Type) {
 
 func (l *layout) addComposite(t reflect.Type) {
 	if number, described := l.numbers[t]; described {
-		l.mayCycle = l.mayCycle || l.open[t]
 		fmt.Fprintf(&l.text, "#%d", number)
 		return
 	}
 	if t.Name() != "" {
-		l.numbers[t], l.open[t] = len(l.numbers), true
-		defer delete(l.open, t)
+		l.numbers[t] = len(l.numbers)
 	}
 	l.text.WriteString(t.Kind().String() + "(")
 	switch t.Kind() {

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -24,10 +25,13 @@ func New[T any, M interface {
 	*T
 	proto.Message
 }]() tiered.Codec[M] {
-	return &codecs.Described[M]{
-		Encoding: encoding[T, M]{},
-		Kind:     codecs.Binary,
-		Identity: "protobuf " + layoutOf(M(new(T)).ProtoReflect().Descriptor()),
+	return &codecs.Described[M]{Erased: describe(M(new(T)))}
+}
+
+func describe(sample proto.Message) codecs.Erased {
+	return codecs.Erased{
+		Type: reflect.TypeOf(sample), Encoding: encoding{}, Kind: codecs.Binary,
+		Identity: "protobuf " + layoutOf(sample.ProtoReflect().Descriptor()),
 		Advice:   "the usual cause is a string field that is not valid UTF-8, which needs the type bytes",
 	}
 }
@@ -38,24 +42,25 @@ var nilMessage = []byte{0}
 
 // encoding allows a message that lacks a required field. That is for the loader's
 // caller to judge, as it would be without a cache.
-type encoding[T any, M interface {
-	*T
-	proto.Message
-}] struct{}
+type encoding struct{}
 
-func (encoding[T, M]) Marshal(m M) ([]byte, error) {
-	if m == nil {
+func (encoding) Marshal(v any) ([]byte, error) {
+	m := reflect.ValueOf(v).Elem()
+	if m.IsNil() {
 		return bytes.Clone(nilMessage), nil
 	}
-	return proto.MarshalOptions{AllowPartial: true}.Marshal(m)
+	// With its maps sorted, equal messages give equal bytes.
+	return proto.MarshalOptions{AllowPartial: true, Deterministic: true}.Marshal(m.Interface().(proto.Message))
 }
 
-func (encoding[T, M]) Unmarshal(b []byte) (M, error) {
-	if bytes.Equal(b, nilMessage) {
-		return nil, nil
+func (encoding) Unmarshal(data []byte, into any) error {
+	m := reflect.ValueOf(into).Elem()
+	if bytes.Equal(data, nilMessage) {
+		m.SetZero()
+		return nil
 	}
-	m := M(new(T))
-	return m, proto.UnmarshalOptions{AllowPartial: true}.Unmarshal(b, m)
+	m.Set(reflect.New(m.Type().Elem()))
+	return proto.UnmarshalOptions{AllowPartial: true}.Unmarshal(data, m.Interface().(proto.Message))
 }
 
 // layoutOf describes the fields of root, and of every message that it leads to.

@@ -31,38 +31,39 @@ type Config struct {
 }
 
 // New returns a codec that compresses what inner encodes. A nil inner is the cache's
-// default codec, which keeps its checks for lost fields and for a changed type.
+// default codec.
 //
 // A cache with compression and one without take each other's entries for misses.
 func New[V any](inner tiered.Codec[V], cfg Config) (tiered.Codec[V], error) {
+	codec := &codecs.Described[V]{Erased: codecs.Erase[V](inner)}
+	if err := addCompression(&codec.Erased, cfg); err != nil {
+		return nil, err
+	}
+	return codec, nil
+}
+
+func addCompression(codec *codecs.Erased, cfg Config) error {
 	cfg.MinBytes, cfg.MaxBytes = cmp.Or(cfg.MinBytes, 1<<10), cmp.Or(cfg.MaxBytes, 64<<20)
 	var f check.Fields
 	check.NotNegative(&f, "MinBytes", cfg.MinBytes)
 	check.Require(&f, cfg.MaxBytes >= max(cfg.MinBytes, zstd.MinWindowSize), "MaxBytes", cfg.MaxBytes, "0, or at least 1 KiB and MinBytes")
 	if err := f.Err("zstd: Config"); err != nil {
-		return nil, err
+		return err
 	}
-	if inner == nil {
-		var problem string
-		if inner, problem = codecs.Default[V](); problem != "" {
-			return nil, fmt.Errorf("zstd: the inner codec is nil, and %s", problem)
-		}
-	}
-	codec := *codecs.Describe[V](inner)
 	if codec.Compression != nil {
-		return nil, errors.New("zstd: the inner codec compresses already")
+		return errors.New("zstd: the inner codec compresses already")
 	}
 	// A decoder without a stream starts no goroutine, so it need not be closed.
 	decoder, err := zstd.NewReader(nil, zstd.WithDecoderMaxMemory(uint64(cfg.MaxBytes)),
 		zstd.WithDecoderMaxWindow(min(uint64(cfg.MaxBytes), 1<<40)), zstd.WithDecoderConcurrency(runtime.GOMAXPROCS(0)))
 	if err != nil {
-		return nil, fmt.Errorf("zstd: %w", err)
+		return fmt.Errorf("zstd: %w", err)
 	}
 	if codec.Kind == codecs.Foreign { // Its identity is empty, like the default's.
 		codec.Identity = "own"
 	}
 	codec.Compression, codec.Identity = compression{cfg, decoder}, "zstd "+codec.Identity
-	return &codec, nil
+	return nil
 }
 
 // frameMagic starts every Zstandard frame.

@@ -68,7 +68,6 @@ func TestNewNamesWhatIsWrong(t *testing.T) {
 		"Config.MinBytes is -1":  errorOf(zstd.New[string](nil, zstd.Config{MinBytes: -1})),
 		"Config.MaxBytes is 100": errorOf(zstd.New[string](nil, zstd.Config{MinBytes: 10, MaxBytes: 100})),
 		"compresses already":     errorOf(zstd.New(compressed, zstd.Config{})),
-		"JSON cannot encode":     errorOf(zstd.New[chan int](nil, zstd.Config{})),
 	} {
 		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("New failed with %v, want %q", err, want)

@@ -68,9 +68,6 @@ func (c Config) resolve(f *check.Fields) Config {
 	check.NotNegative(f, "LoadTimeout", c.LoadTimeout)
 	check.NotNegative(f, "MaxBatch", c.MaxBatch)
 	check.Require(f, !math.IsNaN(c.AuditRate), "AuditRate", c.AuditRate, "a number")
-	if c.Codec.Problem != "" {
-		f.Fail("Codec", "is nil, and "+c.Codec.Problem)
-	}
 
 	c.LoadTimeout = cmp.Or(c.LoadTimeout, 5*time.Second)
 	c.MaxBatch = cmp.Or(c.MaxBatch, 500)

@@ -1,10 +1,11 @@
 package audit
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/tiercache/tiercache/internal/value/valuediff"
+	"github.com/tiercache/tiercache/internal/value"
 )
 
 // places are parts of an answer. Each is a path of Go field names, such as "Items[].Price",
@@ -29,7 +30,11 @@ func compare(a, b *Answer) places {
 	case a.Absent:
 		return nil
 	}
-	return valuediff.PathsInAnyOrder(a.Value, b.Value)
+	var found places
+	for _, d := range value.PlanOf(reflect.TypeOf(a.Value).Elem()).Compare(a.Value, b.Value) {
+		found = append(found, d.Path)
+	}
+	return found
 }
 
 // cover reports whether place is one of p, or lies inside one of them.
@@ -38,7 +43,7 @@ func (p places) cover(place string) bool {
 		if outer == existence || place == existence {
 			return outer == existence
 		}
-		return valuediff.Covers(outer, place)
+		return value.Covers(outer, place)
 	})
 }
 

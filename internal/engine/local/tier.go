@@ -10,13 +10,14 @@
 package local
 
 import (
+	"reflect"
 	"sync"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/keys"
-	"github.com/tiercache/tiercache/internal/value/heapsize"
+	"github.com/tiercache/tiercache/internal/value"
 	"github.com/tiercache/tiercache/l1"
 )
 
@@ -127,7 +128,8 @@ func (t *Tier) keep(id keys.ID, e *Entry) {
 		t.l1.Delete(id)
 		return
 	}
-	size := heapsize.Of(t.values.Of(e))
+	v := t.values.Of(e)
+	size := value.PlanOf(reflect.TypeOf(v).Elem()).Size(v)
 	if e.Tags != nil {
 		t.invalidations.watch(e.Tags)
 		size += e.Tags.size()

@@ -63,7 +63,7 @@ func ParseHead(raw string) Head {
 // Entry is a cached value or absence. Times are microseconds in Redis's clock.
 type Entry struct {
 	Absent     bool
-	Shape      uint32 // A hash of the writer's type, in 24 bits. Zero means unknown.
+	Shape      uint32 // What the reader checks the payload by: 24 bits, and the flags below. Zero means unknown.
 	Version    int64
 	Generation int64
 	LoadedAt   int64
@@ -71,6 +71,17 @@ type Entry struct {
 	Deadline   int64 // When it may no longer be served even as stale. Zero means never.
 	Tags       []uint64
 }
+
+// These flags in Entry.Shape decide what earlier releases make of an entry.
+const (
+	// ShapeHidden is stored as the top bit of the payload's length. Earlier releases take such an
+	// entry for a damaged one, whatever their codec, so they cannot misread its payload.
+	ShapeHidden = 1 << 24
+	// ShapeUnmarked is stored as another mark in the write ID, in which they find no shape.
+	ShapeUnmarked = 1 << 25
+
+	hiddenBit = 1 << 31
+)
 
 // Encode returns e and its payload as the holder of token stores them.
 func (e *Entry) Encode(token Token, payload []byte) []byte {
@@ -85,7 +96,11 @@ func (e *Entry) Encode(token Token, payload []byte) []byte {
 	for _, n := range [...]int64{e.Version, e.Generation, e.LoadedAt, e.FreshUntil, e.Deadline} {
 		b = binary.BigEndian.AppendUint64(b, uint64(n))
 	}
-	b = binary.BigEndian.AppendUint32(b, uint32(len(payload)))
+	length := uint32(len(payload))
+	if e.Shape&ShapeHidden != 0 {
+		length |= hiddenBit
+	}
+	b = binary.BigEndian.AppendUint32(b, length)
 	b = append(b, byte(len(e.Tags)))
 	for _, tag := range e.Tags {
 		b = binary.BigEndian.AppendUint64(b, tag)
@@ -101,7 +116,7 @@ func ParseEntry(raw string) (e Entry, payload string, ok bool) {
 	}
 	tags := int(raw[atTagCount])
 	start := atTags + 8*tags
-	if tags > MaxTags || uint64(len(raw)) != uint64(start)+number(raw[atPayloadLen:atTagCount]) {
+	if tags > MaxTags || uint64(len(raw)) != uint64(start)+number(raw[atPayloadLen:atTagCount])&^hiddenBit {
 		return Entry{}, "", false
 	}
 	e = Entry{
@@ -114,6 +129,9 @@ func ParseEntry(raw string) (e Entry, payload string, ok bool) {
 		Deadline:   int64(number(raw[atDeadline:atPayloadLen])),
 		Tags:       hashes(raw[atTags:start]),
 	}
+	if number(raw[atPayloadLen:atTagCount])&hiddenBit != 0 {
+		e.Shape |= ShapeHidden
+	}
 	if e.LoadedAt < 0 || e.FreshUntil < 0 || e.Deadline < 0 {
 		return Entry{}, "", false
 	}
@@ -125,21 +143,31 @@ func ParseEntry(raw string) (e Entry, payload string, ok bool) {
 // this way by chance, which costs at most a miss.
 const shapeMark = "\xf5S"
 
+// otherMark takes the place of shapeMark for ShapeUnmarked.
+const otherMark = "\xf5C"
+
 // appendWriteID appends the holder's nonce, with the shape, if any, in place of its first five bytes.
 func appendWriteID(b []byte, token Token, shape uint32) []byte {
 	nonce := token[8:]
-	if shape == 0 {
+	if shape&^ShapeHidden == 0 {
 		return append(b, nonce...)
 	}
-	b = append(append(b, shapeMark...), byte(shape>>16), byte(shape>>8), byte(shape))
+	mark := shapeMark
+	if shape&ShapeUnmarked != 0 {
+		mark = otherMark
+	}
+	b = append(append(b, mark...), byte(shape>>16), byte(shape>>8), byte(shape))
 	return append(b, nonce[5:]...)
 }
 
 func shapeIn(writeID string) uint32 {
-	if writeID[:2] != shapeMark {
-		return 0
+	switch writeID[:2] {
+	case shapeMark:
+		return uint32(number(writeID[2:5]))
+	case otherMark:
+		return uint32(number(writeID[2:5])) | ShapeUnmarked
 	}
-	return uint32(number(writeID[2:5]))
+	return 0
 }
 
 // hashes reads consecutive eight-byte numbers.

@@ -19,7 +19,7 @@ const (
 
 var (
 	noToken  = format.Token(make([]byte, format.TokenLen))
-	entries  = []string{"entry-value", "entry-absent", "entry-lease"}
+	entries  = []string{"entry-value", "entry-sealed", "entry-absent", "entry-lease"}
 	messages = []string{"message-keys", "message-added", "message-generation", "message-filter"}
 )
 

@@ -207,7 +207,7 @@ func TestWhatIsWrittenMatchesTheGoldenData(t *testing.T) {
 	s.want(42, "paid from loader")
 	s.loading = nil
 	s.want(7, "not found")
-	readGolden(t, "entry-value").check(t, s.raw(entryKey))
+	readGolden(t, "entry-sealed").check(t, s.raw(entryKey))
 	readGolden(t, "entry-absent").check(t, s.raw(absentKey))
 	e, _, _ := format.ParseEntry(s.raw(entryKey))
 	if now := s.rdb.Time(ctx).Val().UnixMicro(); !slices.IsSorted([]int64{began, e.Generation, e.LoadedAt, now}) {
@@ -268,6 +268,6 @@ func FuzzLoadReplacesWhateverHasAnEntrysName(f *testing.F) {
 		}
 		wantEqual(t, "the order", s.read(ctx, 42), "loaded from loader")
 		_, payload, _ := format.ParseEntry(s.rdb.Get(ctx, entryKey).Val())
-		wantEqual(t, "the stored payload", payload, `{"Status":"loaded"}`)
+		wantEqual(t, "the stored payload", payload, "\x01\x00\x00\x00\x06loaded")
 	})
 }

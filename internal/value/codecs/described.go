@@ -1,8 +1,15 @@
-// Package codecs has the default codec, and the means by which this module's codecs
-// tell a cache more than the two methods of tiered.Codec can.
+// Package codecs turns a cache's values into payloads and back. It has the default codec, and
+// the means by which this module's codecs tell a cache more than the two methods of
+// tiered.Codec can.
 package codecs
 
-import "github.com/cespare/xxhash/v2"
+import (
+	"reflect"
+
+	"github.com/cespare/xxhash/v2"
+
+	"github.com/tiercache/tiercache/internal/value"
+)
 
 // Codec is tiered.Codec, which documents it.
 type Codec[V any] interface {
@@ -10,14 +17,23 @@ type Codec[V any] interface {
 	Unmarshal([]byte) (V, error)
 }
 
-// Kind says how much a cache knows about the bytes of an encoding.
+// Encoding is a Codec for code that is compiled once. Its parameters of type any hold a
+// pointer to a value.
+type Encoding interface {
+	Marshal(v any) ([]byte, error)
+	Unmarshal(data []byte, into any) error
+}
+
+// Kind says how much a cache knows about the bytes of an encoding. The numbers go into
+// the seals of entries, so they must not change.
 type Kind int
 
 // The kinds of encoding.
 const (
 	Foreign Kind = iota // It is the user's own, and may keep or change the slices that it handles.
 	Raw                 // It is the default for a string or a []byte.
-	JSON                // It is the default for any other type.
+	Exact               // It is the default for any other type.
+	JSON                // It is encoding/json, which was the default in earlier releases.
 	Binary              // Its Identity covers the layout of the value's type.
 )
 
@@ -28,34 +44,27 @@ type Compression interface {
 	Decompress([]byte) ([]byte, error)
 }
 
-// Described is a Codec whose parts a cache can see. The cache calls the parts one by
-// one, so that it can check the fields of JSON that is stored compressed.
-type Described[V any] struct {
-	Encoding    Codec[V]
+// Erased is the parts of a codec, without its type parameter.
+type Erased struct {
+	Type        reflect.Type
+	Encoding    Encoding
 	Kind        Kind
 	Compression Compression // Nil for none.
-	// Identity differs between any two codecs that cannot share entries. Releases
-	// compare its hash, so the way to make it must not change. It is empty for the
-	// default and for the user's own, as they were in the first release.
+	// Identity goes into the stored version. Releases compare its hash, so the way to make it
+	// must not change. It is empty for the default, JSON and the user's own, so that the entries
+	// of earlier releases can be read. Their seals tell those three apart.
 	Identity string
+	// TagKeys are the keys of the tags by which Encoding skips a field, in order of precedence.
+	TagKeys []string
 	// Lossy says that Encoding can change a value without an error.
 	Lossy bool
 	// Advice is added to the error when Encoding fails.
 	Advice string
 }
 
-// Describe returns what is known about c. A codec of the user's own is Foreign,
-// even if it calls one of this module's.
-func Describe[V any](c Codec[V]) *Described[V] {
-	if d, ok := c.(*Described[V]); ok {
-		return d
-	}
-	return &Described[V]{Encoding: c}
-}
-
 // StoredVersion returns the version of the entries that a cache with this codec and
 // this Config.Version stores. It is the same whatever the size of an int.
-func (d *Described[V]) StoredVersion(version int) int {
+func (d *Erased) StoredVersion(version int) int {
 	if d.Identity == "" {
 		return version
 	}
@@ -63,36 +72,80 @@ func (d *Described[V]) StoredVersion(version int) int {
 	return version ^ int(xxhash.Sum64String(d.Identity)>>34|1<<30)
 }
 
-// Marshal encodes v, and compresses the result.
-func (d *Described[V]) Marshal(v V) ([]byte, error) {
-	encoded, err := d.Encoding.Marshal(v)
-	if err != nil {
+// encode gives any encoding but the default a copy of *v, which lacks the fields that are left
+// out, and only if that copy would not overflow its stack.
+func (d *Erased) encode(plan *value.Plan, v any) ([]byte, error) {
+	if d.Kind == Raw || d.Kind == Exact {
+		return d.Encoding.Marshal(v)
+	}
+	copied := reflect.New(d.Type).Interface()
+	plan.Copy(copied, v)
+	if err := plan.Vet(copied, d.TagKeys...); err != nil {
 		return nil, err
 	}
-	return d.Compress(encoded)
+	return d.Encoding.Marshal(copied)
 }
 
-// Unmarshal is the reverse of Marshal.
-func (d *Described[V]) Unmarshal(stored []byte) (v V, err error) {
-	encoded, err := d.Decompress(stored)
-	if err != nil {
-		return v, err
-	}
-	return d.Encoding.Unmarshal(encoded)
-}
-
-// Compress applies the Compression, if there is one.
-func (d *Described[V]) Compress(encoded []byte) ([]byte, error) {
+func (d *Erased) compress(encoded []byte) ([]byte, error) {
 	if d.Compression == nil {
 		return encoded, nil
 	}
 	return d.Compression.Compress(encoded)
 }
 
-// Decompress is the reverse of Compress.
-func (d *Described[V]) Decompress(stored []byte) ([]byte, error) {
+func (d *Erased) decompress(stored []byte) ([]byte, error) {
 	if d.Compression == nil {
 		return stored, nil
 	}
 	return d.Compression.Decompress(stored)
+}
+
+func (d *Erased) marshal(v any) ([]byte, error) {
+	encoded, err := d.encode(value.PlanOf(d.Type), v)
+	if err != nil {
+		return nil, err
+	}
+	return d.compress(encoded)
+}
+
+func (d *Erased) unmarshal(stored []byte, into any) error {
+	encoded, err := d.decompress(stored)
+	if err != nil {
+		return err
+	}
+	return d.Encoding.Unmarshal(encoded, into)
+}
+
+// Described is a Codec whose parts a cache can see.
+type Described[V any] struct{ Erased }
+
+// Marshal encodes v, and compresses the result.
+func (d *Described[V]) Marshal(v V) ([]byte, error) { return d.marshal(&v) }
+
+// Unmarshal is the reverse of Marshal.
+func (d *Described[V]) Unmarshal(stored []byte) (V, error) {
+	var v V
+	err := d.unmarshal(stored, &v)
+	return v, err
+}
+
+// Erase returns the parts of c, or of the default codec if c is nil. A codec of the user's
+// own is Foreign, even if it calls one of this module's.
+func Erase[V any](c Codec[V]) Erased {
+	switch c := c.(type) {
+	case nil:
+		return Default(reflect.TypeFor[V]())
+	case *Described[V]:
+		return c.Erased
+	}
+	return Erased{Type: reflect.TypeFor[V](), Encoding: foreign[V]{c}}
+}
+
+type foreign[V any] struct{ codec Codec[V] }
+
+func (f foreign[V]) Marshal(v any) ([]byte, error) { return f.codec.Marshal(*v.(*V)) }
+
+func (f foreign[V]) Unmarshal(data []byte, into any) (err error) {
+	*into.(*V), err = f.codec.Unmarshal(data)
+	return err
 }

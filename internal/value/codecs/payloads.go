@@ -2,108 +2,165 @@ package codecs
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/warning"
+	"github.com/tiercache/tiercache/internal/redis/format"
+	"github.com/tiercache/tiercache/internal/value"
 	"github.com/tiercache/tiercache/internal/value/jsonshape"
-	"github.com/tiercache/tiercache/internal/value/valuediff"
 )
 
+// The first compareFirst values are compared with what a lossy codec makes of them, and
+// after those one in compareEvery.
 const (
-	// The first compareFirst values are compared with what a lossy codec makes of them, and
-	// after those one in compareEvery.
 	compareFirst = 256
 	compareEvery = 64
-	// An entry of another shape means that a deploy is going on. Entries list their
-	// omitted fields for listOmittedFor after that.
-	listOmittedFor = 10 * time.Minute
 )
 
-// Payloads converts between values and the bytes in Redis. It guards against the
-// ways in which a Codec gives a wrong value without failing. It takes each value as a pointer to it.
+// Payloads converts between one cache's values and the bytes in Redis. It guards against the
+// ways in which a codec gives a wrong value without failing. Its parameters of type any hold a
+// pointer to a value.
 type Payloads struct {
-	codec Erased
-	// shapeHash is stored with each entry, and tells readers what type wrote it. It is
-	// zero unless the encoding is the default, since other bytes mean nothing to the cache.
-	shapeHash uint32
-	shape     *jsonshape.Shape // Nil unless values are stored as JSON by default.
+	codec     Erased
+	plan      *value.Plan
+	seals     seals
+	leavesOut bool // The codec may fill in a field that is tagged `cache:"-"`.
 	warnings  *warning.List
 
-	encoded          atomic.Uint64 // The number of values so far.
-	listOmittedUntil atomic.Int64  // A mono.Time.
-	logOtherShape    func()
+	encoded     atomic.Uint64 // The number of values so far.
+	logMismatch func()
 }
 
 // NewPayloads returns the Payloads of a cache with this codec.
 func NewPayloads(codec Erased, warnings *warning.List, logger *slog.Logger) *Payloads {
-	p := &Payloads{codec: codec, warnings: warnings}
-	p.listOmittedUntil.Store(int64(mono.LongAgo))
-	switch p.codec.Kind {
-	case Raw:
-		p.shapeHash = jsonshape.RawHash
-	case JSON:
-		p.shape = jsonshape.Of(codec.Type)
-		p.shapeHash = p.shape.Hash()
-	default:
+	plan := value.PlanOf(codec.Type)
+	return &Payloads{
+		codec: codec, plan: plan, seals: newSeals(&codec, plan), leavesOut: plan.LeavesOut(), warnings: warnings,
+		logMismatch: sync.OnceFunc(func() {
+			logger.Info("tiercache: entries that were written for another type, or are damaged, count as misses; "+
+				"this is a deploy that changes the type or the codec, or else two caches share a Name", "type", codec.Type.String())
+		}),
 	}
-	p.logOtherShape = sync.OnceFunc(func() {
-		logger.Info("tiercache: entries that were written for another type count as misses; "+
-			"this is a deploy that adds a field, or else two caches share a Name", "type", codec.Type.String())
-	})
-	return p
 }
 
-// Encode returns the bytes and the shape for Redis. It sets kept to the value that a reader
-// of those would get.
+// Encode returns the payload and the Shape of an entry for *loaded. It sets *kept to the value
+// that a reader of that entry would get, which shares no mutable memory with *loaded.
+//
+// If the error is a [*value.Unstorable], then *kept is a copy that only this process can serve.
 func (p *Payloads) Encode(loaded, kept any) (payload []byte, shape uint32, err error) {
-	if payload, err = p.codec.Marshal(loaded); err != nil {
+	encoded, err := p.codec.encode(p.plan, loaded)
+	if unstorable, ok := errors.AsType[*value.Unstorable](err); ok {
+		p.plan.Copy(kept, loaded)
+		p.warnings.Add(p.explain(unstorable))
+		return nil, 0, unstorable
+	}
+	if err != nil {
 		return nil, 0, p.failure("Marshal", err)
 	}
-	toDecode := payload
 	if p.codec.Kind == Foreign {
-		// The user's Marshal may return memory that it or the loader uses again, and
-		// Unmarshal may change what it is given, as one that decrypts in place does.
-		payload, toDecode = bytes.Clone(payload), bytes.Clone(payload)
+		encoded = bytes.Clone(encoded) // The user's Marshal may return memory that it uses again.
 	}
-	if err = p.codec.Unmarshal(toDecode, kept); err != nil {
+	if err = p.unmarshal(p.ownCopy(encoded), kept); err != nil {
 		return nil, 0, p.failure("Unmarshal", err)
 	}
 	if p.codec.Lossy && p.isDueToCompare() {
-		for _, difference := range valuediff.Find(loaded, kept) {
+		for _, difference := range p.plan.Compare(loaded, kept) {
 			p.warnings.Add(difference.String())
 		}
 	}
-	if p.shape != nil && mono.Now() < mono.Time(p.listOmittedUntil.Load()) {
-		// During a deploy, list the omitted fields. Without them the other release could
-		// not tell an empty field from one that this type lacks, and the two would keep
-		// replacing each other's entries.
-		payload = p.shape.AppendOmitted(payload)
-	}
-	if payload, err = p.codec.Compress(payload); err != nil {
+	if payload, err = p.codec.compress(encoded); err != nil {
 		return nil, 0, p.failure("Marshal", err)
 	}
-	return payload, p.shapeHash, nil
+	shape = p.seals.of(payload)
+	if b, ok := loaded.(*[]byte); ok && *b == nil && p.codec.Kind == Raw {
+		*kept.(*[]byte), shape = nil, p.seals.ofNilBytes()
+	}
+	return payload, shape | p.seals.shareable(encoded), nil
 }
 
 // EncodeAbsence is Encode for a row that does not exist.
-func (p *Payloads) EncodeAbsence() (payload []byte, shape uint32) { return nil, p.shapeHash }
+func (p *Payloads) EncodeAbsence() (payload []byte, shape uint32) { return nil, p.seals.absence }
 
-// Decode sets into, which is zero, to the value of an entry from Redis, if it has one. It
-// reports false if the entry is unreadable, or was written for another type.
+// Decode sets *into, which is zero, to the value of an entry from Redis. It leaves it alone for
+// an absence. It reports false if the entry is damaged, or was written for another type.
 func (p *Payloads) Decode(stored seam.Entry, into any) bool {
-	if stored.Absent {
-		return p.fits(&stored)
+	var ok bool
+	switch shape := stored.Shape &^ format.ShapeUnmarked; {
+	case stored.Absent:
+		ok = shape == p.seals.absence || shape == 0
+	case shape == p.seals.of(stored.Payload):
+		encoded, err := p.codec.decompress(stored.Payload)
+		return err == nil && p.unmarshal(encoded, into) == nil
+	case p.codec.Kind == Raw && len(stored.Payload) == 0 && shape == p.seals.ofNilBytes():
+		return true
+	default:
+		ok = p.decodeUnsealed(&stored, into)
 	}
-	var err error
-	if stored.Payload, err = p.codec.Decompress(stored.Payload); err != nil || !p.fits(&stored) {
+	if !ok {
+		p.logMismatch()
+	}
+	return ok
+}
+
+// decodeUnsealed reads the entries of earlier releases. Those have a hash of the type's JSON,
+// or RawHash, or else zero: the first release stored no shape, nor did any codec but the default.
+func (p *Payloads) decodeUnsealed(stored *seam.Entry, into any) bool {
+	kind, known := p.codec.Kind, p.seals.json.Hash
+	if kind == Raw {
+		known = jsonshape.RawHash
+	}
+	if stored.Shape != 0 && stored.Shape != known {
 		return false
 	}
-	return p.codec.Unmarshal(stored.Payload, into) == nil
+	encoded, err := p.codec.decompress(stored.Payload)
+	switch {
+	case err != nil:
+		return false
+	case kind == Raw || kind == Binary:
+		return p.unmarshal(encoded, into) == nil
+	case kind == Foreign:
+		return p.unmarshal(p.ownCopy(encoded), into) == nil && encodesTo(p.codec.Encoding, into, encoded)
+	case known == 0 || json.Unmarshal(encoded, into) != nil:
+		return false
+	}
+	p.clearLeftOut(into)
+	return stored.Shape == known || (!p.seals.json.Omits && encodesTo(standardJSON{}, into, encoded))
+}
+
+// encodesTo stands in for a shape. If the writer's type had other fields, then what was
+// decoded gives other bytes.
+func encodesTo(encoding Encoding, v any, encoded []byte) bool {
+	again, err := encoding.Marshal(v)
+	return err == nil && bytes.Equal(again, encoded)
+}
+
+// ownCopy protects bytes that are still needed from the user's Unmarshal, which may change
+// them, as one that decrypts in place does.
+func (p *Payloads) ownCopy(encoded []byte) []byte {
+	if p.codec.Kind == Foreign {
+		return bytes.Clone(encoded)
+	}
+	return encoded
+}
+
+func (p *Payloads) unmarshal(encoded []byte, into any) error {
+	err := p.codec.Encoding.Unmarshal(encoded, into)
+	if err == nil && p.codec.Kind != Exact {
+		p.clearLeftOut(into)
+	}
+	return err
+}
+
+func (p *Payloads) clearLeftOut(v any) {
+	if p.leavesOut {
+		p.plan.Copy(v, v)
+	}
 }
 
 // isDueToCompare counts a value, and reports whether it is in the sample.
@@ -117,27 +174,14 @@ func (p *Payloads) failure(method string, cause error) error {
 	return newError(method, cause, p.codec.Advice)
 }
 
-// fits reports whether an entry from Redis has all that the type needs. The decoder cannot
-// say: it leaves a field at zero when the payload lacks it.
-func (p *Payloads) fits(stored *seam.Entry) bool {
-	if p.shapeHash == 0 || stored.Shape == p.shapeHash {
-		return true
-	}
-	writerKnown := stored.Shape != 0 // The first release and other codecs store no hash.
-	if writerKnown {
-		p.listOmittedUntil.Store(int64(mono.Now().Add(listOmittedFor)))
-	}
-	var missing bool
+// explain words the warning for a value that cannot be stored.
+func (p *Payloads) explain(u *value.Unstorable) string {
+	remedy := "Change that part to plain data, or tag its field `cache:\"-\"` to leave it out."
 	switch {
-	case stored.Absent: // An unrelated cache's loader has looked in another table.
-		missing = writerKnown
-	case p.shape == nil || stored.Shape == jsonshape.RawHash: // At most one of the two uses JSON.
-		missing = writerKnown
-	default:
-		_, missing = p.shape.Missing(stored.Payload, writerKnown)
+	case u.InMessage:
+		remedy = "For a protobuf message, set Config.Codec to protobuf.New from package codec/protobuf."
+	case strings.HasSuffix(u.Path, "config.driver"), strings.HasSuffix(u.Path, "config.log"):
+		remedy = "For an entity of ent, set Config.Codec to json.New from package codec/json, which leaves the client out."
 	}
-	if missing {
-		p.logOtherShape()
-	}
-	return !missing
+	return "A value cannot be stored, because " + u.Error() + ". It stays in this process, and every process loads it for itself. " + remedy
 }

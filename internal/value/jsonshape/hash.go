@@ -14,14 +14,10 @@ const (
 	hashDepth = 64 // The levels of nesting that a hash covers.
 )
 
-// Hash returns a number above [RawHash] that fits in 24 bits. It depends on the
-// names, options and kinds of the fields at every depth, and not on their order.
-// Releases compare their hashes, so the way to compute it must not change.
-func (s *Shape) Hash() uint32 { return s.hash }
-
 // hashOf hashes every node from its children's hashes of the round before, so
 // each round covers one more level. Unlike a walk from the root, this gives the
 // same result however the levels are divided among Go types, and cycles need no care.
+// Releases compare their hashes, so the way to compute them must not change.
 func hashOf(root *node, nodes nodesByType, name string) uint32 {
 	before, after := map[*node]uint64{}, map[*node]uint64{}
 	for range hashDepth {
@@ -29,7 +25,7 @@ func hashOf(root *node, nodes nodesByType, name string) uint32 {
 			var fields uint64 // A sum does not depend on the order.
 			for i := range n.fields {
 				f := &n.fields[i]
-				fields += hashParts(f.Name, before[f.node], f.options())
+				fields += hashParts(f.name, before[f.node], f.options())
 			}
 			after[n] = hashParts(string(n.kind), before[n.elem], uint64(n.length), fields)
 		}
@@ -40,7 +36,7 @@ func hashOf(root *node, nodes nodesByType, name string) uint32 {
 
 func (f *field) options() uint64 {
 	var bits uint64
-	for i, set := range [...]bool{f.OmitEmpty, f.OmitZero, f.Quoted, f.Pointer != nil} {
+	for i, set := range [...]bool{f.omitEmpty, f.omitZero, f.quoted, f.behindPointer} {
 		if set {
 			bits |= 1 << i
 		}

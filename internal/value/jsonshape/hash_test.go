@@ -4,15 +4,50 @@ import (
 	"encoding/json"
 	"net/netip"
 	"reflect"
+	"sync"
 	"testing"
 	"time"
+
+	"google.golang.org/protobuf/types/known/typepb"
 
 	"github.com/tiercache/tiercache/internal/value/jsonshape"
 )
 
-func shape[V any]() *jsonshape.Shape { return jsonshape.Of(reflect.TypeFor[V]()) }
+type order struct {
+	ID       int64     `json:"id"`
+	Customer string    `json:"customer"`
+	Email    string    `json:"email"`
+	Status   string    `json:"status"`
+	Note     string    `json:"note,omitempty"`
+	Total    int64     `json:"total_cents"`
+	Paid     bool      `json:"paid"`
+	Created  time.Time `json:"created_at"`
+	Address  *address  `json:"address"`
+	Items    []item    `json:"items"`
+}
 
-func hash[V any]() uint32 { return shape[V]().Hash() }
+type address struct {
+	Street string `json:"street"`
+	City   string `json:"city"`
+}
+
+type item struct {
+	SKU      string `json:"sku"`
+	Name     string `json:"name"`
+	Quantity int    `json:"quantity"`
+	Price    int64  `json:"price_cents"`
+}
+
+// wrapped marshals itself, and writes its field as encoding/json would.
+type wrapped[T any] struct{ Inner T }
+
+func (w wrapped[T]) MarshalJSON() ([]byte, error) {
+	return json.Marshal(map[string]T{"Inner": w.Inner})
+}
+
+func shape[V any]() jsonshape.Shape { return jsonshape.Of(reflect.TypeFor[V]()) }
+
+func hash[V any]() uint32 { return shape[V]().Hash }
 
 type tree struct {
 	Name     string
@@ -21,8 +56,7 @@ type tree struct {
 
 type onlyItself []onlyItself
 
-// A change to any of these makes every process check, and perhaps reload, the
-// entries of the release before.
+// A change to any of these makes every process reload the entries of earlier releases.
 func TestHashesAreThoseOfEarlierReleases(t *testing.T) {
 	got := []uint32{jsonshape.RawHash, hash[int](), hash[any](), hash[time.Time](), hash[order](), hash[*tree](), hash[map[string][2][]byte]()}
 	if want := []uint32{1, 0x4defb6, 0x82d773, 0x28c42f, 0x5ab2f4, 0x5f3979, 0xccbf9d}; !reflect.DeepEqual(got, want) {
@@ -84,5 +118,42 @@ func TestDifferentShapesHaveDifferentHashes(t *testing.T) {
 			t.Errorf("type %d has the hash %#x, which is too large or is that of type %d", i, h, other)
 		}
 		seen[h] = i
+	}
+}
+
+func TestCompleteMeansThatJSONLeavesOutNoField(t *testing.T) {
+	type Base struct{ ID int }
+	type day time.Time
+	type guarded struct {
+		sync.Mutex
+		*Base
+		Memo string `json:"-" cache:"-"`
+	}
+	type secret struct {
+		Hash string `json:"-"`
+	}
+	type shadows struct {
+		Base
+		ID int
+	}
+	type reading struct {
+		time.Time
+		Celsius int
+	}
+	for name, test := range map[string]struct{ got, want bool }{
+		"an order":            {shape[order]().Complete, true},
+		"what is not data":    {shape[guarded]().Complete, true},
+		"own methods":         {shape[map[netip.Addr]struct{ time.Time }]().Complete, true},
+		"a message":           {shape[*typepb.Type]().Complete, true},
+		"an unexported field": {shape[[]struct{ A, b int }]().Complete, false},
+		"a skipped field":     {shape[struct{ S *secret }]().Complete, false},
+		"one that's embedded": {shape[struct{ secret }]().Complete, false},
+		"a shadowed field":    {shape[shadows]().Complete, false},
+		"a promoted method":   {shape[reading]().Complete, false},
+		"a defined time":      {shape[day]().Complete, false},
+	} {
+		if test.got != test.want {
+			t.Errorf("%s: Complete is %t", name, test.got)
+		}
 	}
 }

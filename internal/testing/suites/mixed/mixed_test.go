@@ -24,11 +24,11 @@ const (
 	fromFilter = "none"
 )
 
-// Each kind in driver/kinds.go that both releases can share has a case here.
+// Each kind in driver/kinds.go whose entries both releases can read has a case here.
 var entryCases = []struct{ kind, key, value, missingKey string }{
 	{"int to string", "-42", `"paid"`, "7"},
 	{"string to bytes", "naïve {key}: 1", `"AP8K"`, "other"},
-	{"text to struct", "2:red", `{"Status":"paid","Cents":350}`, "3:red"},
+	{"text to struct, own codec", "2:red", `{"Status":"paid","Cents":350}`, "3:red"},
 }
 
 func TestValuesAndAbsencesAreShared(t *testing.T) {

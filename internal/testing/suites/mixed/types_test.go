@@ -13,13 +13,53 @@ func (f *fleet) startKind(r release, kind string) *process {
 	return f.start(r)
 }
 
-func TestEarlierEntryThatLacksAFieldIsAMiss(t *testing.T) {
-	const before, after = `{"Status":"paid","Cents":350}`, `{"Status":"paid","Cents":350,"Refunded":true}`
+const paid, refunded = `{"Status":"paid","Cents":350}`, `{"Status":"paid","Cents":350,"Refunded":true}`
+
+func TestReleasesSettleOnTheEarlierEntryOfAStruct(t *testing.T) {
+	const kind = "text to struct"
 	f := newFleet(t)
-	f.put("1:red", after)
-	f.startKind(earlier, "text to struct").want("1:red", before, fromLoader)
-	f.startKind(current, "text to larger struct").want("1:red", after, fromLoader)
-	f.startKind(earlier, "text to struct").want("1:red", before, fromRedis)
+	f.put("1:red", paid)
+	f.startKind(current, kind).want("1:red", paid, fromLoader)
+	f.startKind(earlier, kind).want("1:red", paid, fromLoader)
+	for _, r := range []release{current, earlier, current} {
+		f.startKind(r, kind).want("1:red", paid, fromRedis)
+	}
+}
+
+func TestReleasesSettleOnAStringThatCouldBeJSON(t *testing.T) {
+	const number = `"12"`
+	f := newFleet(t)
+	f.put("1", number)
+	f.start(current).want("1", number, fromLoader)
+	f.start(earlier).do(protocol.Lookup, "1") // Only the first release takes it for a hit.
+	for _, r := range []release{current, earlier, current} {
+		f.start(r).want("1", number, fromRedis)
+	}
+}
+
+func TestAbsenceOfAStructIsShared(t *testing.T) {
+	bothWays(t, func(f *fleet, writer, reader release) {
+		f.startKind(writer, "text to struct").want("1:red", protocol.Absent, fromLoader)
+		f.startKind(reader, "text to struct").want("1:red", protocol.Absent, fromRedis)
+	})
+}
+
+func TestEarlierEntryThatLacksAFieldIsAMiss(t *testing.T) {
+	for name, codec := range map[string]string{"default": "", "own": ", own codec"} {
+		t.Run(name, func(t *testing.T) {
+			f := newFleet(t)
+			f.put("1:red", refunded)
+			f.startKind(earlier, "text to struct"+codec).want("1:red", paid, fromLoader)
+			f.startKind(current, "text to larger struct"+codec).want("1:red", refunded, fromLoader)
+		})
+	}
+}
+
+func TestEarlierReleaseGivesTheDefaultEncodingToNoOtherCodec(t *testing.T) {
+	f := newFleet(t)
+	f.put("1:red", paid)
+	f.startKind(current, "text to struct").want("1:red", paid, fromLoader)
+	f.startKind(earlier, "text to struct, own codec").want("1:red", paid, fromLoader)
 }
 
 func TestKeyWhoseTextLeavesAFieldOutGetsItsOwnValueAndEveryInvalidation(t *testing.T) {

@@ -35,12 +35,17 @@ type driver[K comparable, V any] struct {
 
 // kind returns a function that opens a cache from K to V.
 func kind[K comparable, V any](parseKey func(string) (K, error)) func(protocol.Request) (handler, error) {
+	return kindWith[K, V](parseKey, nil)
+}
+
+// kindWith is kind with a codec.
+func kindWith[K comparable, V any](parseKey func(string) (K, error), codec tiered.Codec[V]) func(protocol.Request) (handler, error) {
 	return func(request protocol.Request) (handler, error) {
 		d := &driver[K, V]{db: &database[K, V]{parseKey: parseKey}}
 		if err := d.db.setRows(request.Rows); err != nil {
 			return nil, err
 		}
-		if err := d.open(request.Options); err != nil {
+		if err := d.open(request.Options, codec); err != nil {
 			return nil, err
 		}
 		return d.handle, nil
@@ -49,14 +54,14 @@ func kind[K comparable, V any](parseKey func(string) (K, error)) func(protocol.R
 
 // open makes a cache in which nothing expires during a test, and whose filter
 // never checks its answers. So only a write can change what a read returns.
-func (d *driver[K, V]) open(options protocol.Options) (err error) {
+func (d *driver[K, V]) open(options protocol.Options, codec tiered.Codec[V]) (err error) {
 	client := redis.NewClient(&redis.Options{Addr: options.Addr})
 	d.store, err = l2.New(client, l2.Config{Timeout: 10 * time.Second, LeaseTTL: time.Minute})
 	if err != nil {
 		return err
 	}
 	cfg := tiered.Config[K, V]{
-		Name: cacheName, L2: d.store, Load: d.db.load, Tags: d.db.tags,
+		Name: cacheName, L2: d.store, Load: d.db.load, Tags: d.db.tags, Codec: codec,
 		TTL: time.Hour, NotFoundTTL: time.Hour, LoadTimeout: time.Hour, L1: l1.Config{TTL: time.Hour},
 	}
 	if options.Filter {

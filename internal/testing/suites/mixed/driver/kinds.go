@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding"
+	"encoding/json"
 	"fmt"
 	"strconv"
 
@@ -20,6 +21,19 @@ var kinds = map[string]func(protocol.Request) (handler, error){
 
 	"text to larger struct": kind[page, refundableOrder](parsePage),
 	"lossy text to string":  kind[tenantPage, string](parseTenantPage),
+
+	"text to struct, own codec":        kindWith[page, order](parsePage, lenientJSON[order]{}),
+	"text to larger struct, own codec": kindWith[page, refundableOrder](parsePage, lenientJSON[refundableOrder]{}),
+}
+
+// lenientJSON is a user's own codec that makes a value of any bytes, as many binary ones do.
+type lenientJSON[V any] struct{}
+
+func (lenientJSON[V]) Marshal(v V) ([]byte, error) { return json.Marshal(v) }
+
+func (lenientJSON[V]) Unmarshal(b []byte) (v V, _ error) {
+	_ = json.Unmarshal(b, &v)
+	return v, nil
 }
 
 // refundableOrder is order after a deploy has added a field.

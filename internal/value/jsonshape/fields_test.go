@@ -1,4 +1,4 @@
-package jsonfield_test
+package jsonshape
 
 import (
 	"encoding/json"
@@ -7,8 +7,6 @@ import (
 	"reflect"
 	"strings"
 	"testing"
-
-	"github.com/tiercache/tiercache/internal/value/jsonfield"
 )
 
 // randomStruct returns a struct of integers whose names often clash. It adds
@@ -30,13 +28,13 @@ func randomStruct(r *rand.Rand, depth int, made *[]reflect.Type) reflect.Type {
 
 // number gives each integer in v a value of its own.
 func number(v reflect.Value, last *int64) {
-	for _, field := range v.Fields() {
-		if field.Kind() == reflect.Struct {
-			number(field, last)
+	for _, part := range v.Fields() {
+		if part.Kind() == reflect.Struct {
+			number(part, last)
 			continue
 		}
 		*last++
-		field.SetInt(*last)
+		part.SetInt(*last)
 	}
 }
 
@@ -54,8 +52,8 @@ func TestFieldsAreThoseThatJSONWrites(t *testing.T) {
 		v := reflect.New(randomStruct(rand.New(rand.NewPCG(seed, 0)), 2, new([]reflect.Type))).Elem()
 		number(v, new(int64))
 		var members []string
-		for _, f := range jsonfield.Of(v.Type()) {
-			members = append(members, fmt.Sprintf("%q:%s", f.Name, encode(t, v.FieldByIndex(f.Index))))
+		for _, f := range fieldsOf(v.Type()) {
+			members = append(members, fmt.Sprintf("%q:%s", f.name, encode(t, v.FieldByIndex(f.index))))
 		}
 		if got, want := "{"+strings.Join(members, ",")+"}", encode(t, v); got != want {
 			t.Fatalf("seed %d: the fields of %v give %s, want %s", seed, v.Type(), got, want)
@@ -72,10 +70,10 @@ func TestEmbeddedPointersAndUnexportedFields(t *testing.T) {
 		_ int
 	}
 	var got []string
-	for _, f := range jsonfield.Of(reflect.TypeFor[Loop]()) {
-		got = append(got, fmt.Sprint(f.Name, f.Index, f.Pointer, f.OmitEmpty, f.OmitZero, f.Quoted))
+	for _, f := range fieldsOf(reflect.TypeFor[Loop]()) {
+		got = append(got, fmt.Sprint(f.name, f.index, f.behindPointer, f.omitEmpty, f.omitZero, f.quoted))
 	}
-	if want := []string{"Deep[1 0] [1] false false false", "n[2] [] false true true"}; !reflect.DeepEqual(got, want) {
+	if want := []string{"Deep[1 0] true false false false", "n[2] false false true true"}; !reflect.DeepEqual(got, want) {
 		t.Errorf("the fields are %q, want %q", got, want)
 	}
 }

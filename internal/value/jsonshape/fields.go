@@ -1,6 +1,4 @@
-// Package jsonfield lists the fields of a struct that encoding/json writes.
-// That package has these rules too, but does not export them.
-package jsonfield
+package jsonshape
 
 import (
 	"cmp"
@@ -13,45 +11,40 @@ import (
 	"unicode"
 )
 
-// Field is one member of the object that encoding/json writes for a struct.
-type Field struct {
-	Name      string // The member's name.
-	GoName    string
-	Type      reflect.Type
-	Index     []int // As for reflect.Value.FieldByIndex.
-	OmitEmpty bool
-	OmitZero  bool
-	Quoted    bool // It has the "string" option.
+// field is one member of the object that encoding/json writes for a struct. That package has
+// the rules in this file too, but does not export them.
+type field struct {
+	name  string
+	typ   reflect.Type
+	index []int // As for reflect.Value.FieldByIndex.
+	node  *node
 
-	// Pointer is the index of the innermost embedded pointer that leads to the
-	// field, or nil. The field is not written while that pointer is nil.
-	Pointer []int
-
-	tagged bool
+	tagged, omitEmpty, omitZero, quoted bool
+	behindPointer                       bool // It is not written while an embedded pointer is nil.
 }
 
-// Of returns the fields of the struct type t, in the order in which they are written.
-func Of(t reflect.Type) []Field {
-	byName := map[string][]Field{}
+// fieldsOf returns the fields of the struct type t, in the order in which they are written.
+func fieldsOf(t reflect.Type) []field {
+	byName := map[string][]field{}
 	for _, f := range candidates(t) {
-		byName[f.Name] = append(byName[f.Name], f)
+		byName[f.name] = append(byName[f.name], f)
 	}
-	var fields []Field
+	var fields []field
 	for _, rivals := range byName {
 		slices.SortFunc(rivals, precedence)
 		if len(rivals) == 1 || precedence(rivals[0], rivals[1]) != 0 { // After a tie, neither is written.
 			fields = append(fields, rivals[0])
 		}
 	}
-	slices.SortFunc(fields, func(a, b Field) int { return slices.Compare(a.Index, b.Index) })
+	slices.SortFunc(fields, func(a, b field) int { return slices.Compare(a.index, b.index) })
 	return fields
 }
 
 // precedence orders fields that have one name: the shallowest first, and then the tagged.
-func precedence(a, b Field) int {
+func precedence(a, b field) int {
 	switch {
-	case len(a.Index) != len(b.Index) || a.tagged == b.tagged:
-		return cmp.Compare(len(a.Index), len(b.Index))
+	case len(a.index) != len(b.index) || a.tagged == b.tagged:
+		return cmp.Compare(len(a.index), len(b.index))
 	case a.tagged:
 		return -1
 	}
@@ -60,30 +53,30 @@ func precedence(a, b Field) int {
 
 // candidates returns the fields of t and of the structs that it embeds, including
 // those that compete for a name.
-func candidates(t reflect.Type) []Field {
-	var fields []Field
+func candidates(t reflect.Type) []field {
+	var fields []field
 	visited := map[reflect.Type]bool{}
-	for level := []Field{{Type: t}}; len(level) > 0; {
+	for level := []field{{typ: t}}; len(level) > 0; {
 		copies := map[reflect.Type]int{}
 		for _, parent := range level {
-			copies[parent.Type]++
+			copies[parent.typ]++
 		}
-		var next []Field
+		var next []field
 		for _, parent := range level {
-			if visited[parent.Type] {
+			if visited[parent.typ] {
 				continue
 			}
-			visited[parent.Type] = true
-			for sf := range parent.Type.Fields() {
+			visited[parent.typ] = true
+			for sf := range parent.typ.Fields() {
 				f := parse(sf, parent)
 				switch {
-				case Skipped(sf):
-				case Inlined(sf):
-					if f.Type.Kind() == reflect.Pointer {
-						f.Type, f.Pointer = f.Type.Elem(), f.Index
+				case skipped(sf):
+				case inlined(sf):
+					if f.typ.Kind() == reflect.Pointer {
+						f.typ, f.behindPointer = f.typ.Elem(), true
 					}
 					next = append(next, f)
-				case copies[parent.Type] > 1: // A struct that is embedded twice ties with itself.
+				case copies[parent.typ] > 1: // A struct that is embedded twice ties with itself.
 					fields = append(fields, f, f)
 				default:
 					fields = append(fields, f)
@@ -95,14 +88,14 @@ func candidates(t reflect.Type) []Field {
 	return fields
 }
 
-func parse(sf reflect.StructField, parent Field) Field {
+func parse(sf reflect.StructField, parent field) field {
 	name, options := splitTag(sf)
-	return Field{
-		Name: cmp.Or(name, sf.Name), GoName: sf.Name, Type: sf.Type, tagged: name != "",
-		Index: slices.Concat(parent.Index, sf.Index), Pointer: parent.Pointer,
-		OmitEmpty: slices.Contains(options, "omitempty"),
-		OmitZero:  slices.Contains(options, "omitzero"),
-		Quoted:    slices.Contains(options, "string"),
+	return field{
+		name: cmp.Or(name, sf.Name), typ: sf.Type, tagged: name != "",
+		index: slices.Concat(parent.index, sf.Index), behindPointer: parent.behindPointer,
+		omitEmpty: slices.Contains(options, "omitempty"),
+		omitZero:  slices.Contains(options, "omitzero"),
+		quoted:    slices.Contains(options, "string"),
 	}
 }
 
@@ -134,28 +127,31 @@ func nameWrittenFor(invalid string) string {
 	return ""
 }
 
-// Skipped reports whether encoding/json ignores sf, because it is unexported or tagged "-".
-func Skipped(sf reflect.StructField) bool {
+// skipped reports whether encoding/json ignores sf, because it is unexported or tagged "-".
+func skipped(sf reflect.StructField) bool {
 	return sf.Tag.Get("json") == "-" || (!sf.IsExported() && !embedsStruct(sf))
 }
 
-// Inlined reports whether the fields of sf are written as if they were its parent's.
-func Inlined(sf reflect.StructField) bool {
+// inlined reports whether the fields of sf are written as if they were its parent's.
+func inlined(sf reflect.StructField) bool {
 	name, _ := splitTag(sf)
 	return name == "" && embedsStruct(sf)
 }
 
 func embedsStruct(sf reflect.StructField) bool {
-	t := sf.Type
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	return sf.Anonymous && t.Kind() == reflect.Struct
+	return sf.Anonymous && pointee(sf.Type).Kind() == reflect.Struct
 }
 
-// MarshalsItself reports whether t or *t has a MarshalJSON or MarshalText method,
+func pointee(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
+
+// marshalsItself reports whether t or *t has a MarshalJSON or MarshalText method,
 // which encoding/json calls instead of looking at the contents.
-func MarshalsItself(t reflect.Type) bool {
+func marshalsItself(t reflect.Type) bool {
 	p := reflect.PointerTo(t)
 	return p.Implements(reflect.TypeFor[json.Marshaler]()) || p.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }
