@@ -23,6 +23,11 @@ import (
 
 func hash(key int) uint64 { return format.Hash(strconv.Itoa(key)) }
 
+func hashes(key any, add func(uint64)) error {
+	add(hash(*key.(*int)))
+	return nil
+}
+
 // table has the keys from 0 to below rows.
 type table struct {
 	rows  atomic.Int64
@@ -63,7 +68,7 @@ func start(tb testing.TB, cfg bloom.Config[int], rows int, atEnd func() error) f
 	}
 	tasks := task.NewGroup()
 	tb.Cleanup(func() { tasks.Stop(time.Minute) })
-	f.Start(seam.FilterOwner{Hash: func(key any) (uint64, error) { return hash(*key.(*int)), nil }, Logger: slog.New(slog.DiscardHandler)}, tasks)
+	f.Start(seam.FilterOwner{Hashes: hashes, Logger: slog.New(slog.DiscardHandler)}, tasks)
 	return filter{f, db}
 }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/task"
-	"github.com/tiercache/tiercache/internal/keys"
 	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
@@ -255,6 +254,7 @@ func (f *Filter) scan(ctx context.Context, b *build) error {
 		task.Sleep(ctx, f.owner.ReplicaLag)
 	}
 	var n int64
+	add := bits.add
 	for key, err := range f.cfg.Keys(ctx) {
 		if err != nil {
 			return fmt.Errorf("bloom: Keys: %w", err)
@@ -262,12 +262,9 @@ func (f *Filter) scan(ctx context.Context, b *build) error {
 		if ctx.Err() != nil {
 			break
 		}
-		hash, err := f.owner.Hash(key)
-		if errors.Is(err, keys.ErrInvalid) {
-			continue // No read can ask for such a key.
+		if f.owner.Hashes(key, add) == nil { // No read can ask for an invalid key.
+			n++
 		}
-		bits.add(hash)
-		n++
 	}
 	if ctx.Err() != nil { // Keys may have stopped early without saying so.
 		return context.Cause(ctx)

@@ -44,3 +44,7 @@ func (ns *namespace) anyTagHeld(tags []uint64) bool {
 	}
 	return false
 }
+
+func (ns *namespace) holdsAnything() bool {
+	return slices.ContainsFunc(ns.holds.all(), func(h *outboxHolds) bool { return !h.Empty() })
+}

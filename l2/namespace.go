@@ -1,6 +1,7 @@
 package l2
 
 import (
+	"slices"
 	"sync/atomic"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
@@ -68,4 +69,20 @@ func (a *attachedCaches) apply(change seam.Change) {
 	for _, c := range a.all() {
 		c.Listener.Apply(change)
 	}
+}
+
+// inEverySpelling returns change with the other texts under which its keys may be cached.
+func (a *attachedCaches) inEverySpelling(change seam.Change) seam.Change {
+	change.Keys = slices.Clip(change.Keys)
+	for _, c := range a.all() {
+		if c.Normalize == nil {
+			continue
+		}
+		for _, text := range change.Keys {
+			if normal := c.Normalize(text); normal != text {
+				change.Keys = append(change.Keys, normal)
+			}
+		}
+	}
+	return change.InEveryZone()
 }

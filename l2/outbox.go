@@ -58,6 +58,7 @@ func (l *outboxLink) Follow(cache string, change seam.Change, position int64) {
 		l.holds[ns] = new(outboxHolds)
 		ns.holds.add(l.holds[ns])
 	}
+	change = ns.caches.inEverySpelling(change)
 	// The hold on a key stands for its addition to the filter too.
 	items := slices.DeleteFunc(itemsOf(change), func(item journal.Item) bool { return item.Kind == journal.Add })
 	l.holds[ns].Add(items, position, l.cfg.MaxJournal)

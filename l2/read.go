@@ -30,7 +30,7 @@ func (r *remote) read(ctx context.Context, command *transport.Command, states []
 	noClearWaits := ns.journal.Await(ctx, journal.ClearItem)
 	ops := make([]transport.Op, len(states))
 	for i, state := range states {
-		state.Status, state.Holder = seam.Unavailable, ""
+		state.Status, state.Holder, state.NewTags = seam.Unavailable, "", false
 		readable := noClearWaits && !ns.held(dropItem(state.Key)) && ns.journal.Await(ctx, dropItem(state.Key))
 		// Seen names an entry that the caller has turned down. Without it,
 		// acquire would hand that same entry back for ever.
@@ -94,13 +94,8 @@ func (r *remote) judgeEntry(ctx context.Context, op *transport.Op, state *seam.K
 	if !ok || e.Version != r.versionOf(state) {
 		return seam.Miss
 	}
-	// A tag moves from the journal to the mirror. Looking in the same order
-	// finds it in at least one of them.
-	if ns.anyTagHeld(e.Tags) || !ns.journal.AwaitTags(ctx, e.Tags) {
-		return seam.Unavailable
-	}
-	if ns.mirror.rejects(e.Generation, e.Tags) {
-		return seam.Miss
+	if status := ns.judgeGeneration(ctx, e.Generation, e.Tags); status != seam.Hit {
+		return status
 	}
 	if e.LoadedAt < ns.transport.Horizon() {
 		return seam.Miss // The server may have restarted since, and forgotten its invalidation.

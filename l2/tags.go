@@ -42,6 +42,32 @@ func lookUpTagCommand(ns *namespace) *transport.Command {
 	}
 }
 
+// judgeGeneration returns the status of an entry, as far as the Clears and tags that this
+// process knows of decide it.
+func (ns *namespace) judgeGeneration(ctx context.Context, generation int64, tags []uint64) seam.Status {
+	// A tag moves from the journal to the mirror. Looking in the same order
+	// finds it in at least one of them.
+	switch anyTag := slices.Contains(tags, format.AnyTag); {
+	case ns.anyTagHeld(tags) || !ns.journal.AwaitTags(ctx, tags):
+		return seam.Unavailable
+	case anyTag && (ns.journal.HoldsTags() || ns.holdsAnything() || generation < ns.mirror.latest.Load()):
+		return seam.Miss
+	case ns.mirror.rejects(generation, tags):
+		return seam.Miss
+	default:
+		return seam.Hit
+	}
+}
+
+func (r *remote) CheckNewTags(ctx context.Context, states []*seam.KeyState) {
+	replays := r.ns.failovers.Replays()
+	states = slices.DeleteFunc(slices.Clone(states), func(state *seam.KeyState) bool { return !state.NewTags })
+	for _, state := range states {
+		state.Status, state.NewTags = r.ns.judgeGeneration(ctx, state.Generation, state.Entry.Tags), false
+	}
+	r.ns.checkOldTags(ctx, states, replays)
+}
+
 // checkOldTags takes another look at the hits that the mirror has not rejected,
 // but does not cover either. Each stays a Hit only if Redis vouches for its tags.
 // replays is the failover log's count from before the journal was consulted.

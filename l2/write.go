@@ -15,6 +15,7 @@ const writeChunk = transport.MaxTripOps / 2
 
 // write makes a change, whoever asked for it: a cache, a job or an outbox.
 func (ns *namespace) write(ctx context.Context, change seam.Change) (delivered bool, err error) {
+	change = ns.caches.inEverySpelling(change)
 	w := ns.newWriteCall(ctx, change.Len())
 	for part := range change.Parts(writeChunk) {
 		ns.seizes.noteInvalidation(part.Keys)

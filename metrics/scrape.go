@@ -47,6 +47,7 @@ func (out scrape) cache(name string, s *tiered.Stats) {
 		out.gauge(journalDepth, float64(s.L2.JournalDepth), name)
 		out.gauge(journalAge, s.L2.JournalAge.Seconds(), name)
 		out.counter(journalOverflows, s.L2.JournalOverflows, name)
+		out.counter(unstorable, s.Unstorable, name)
 		out.counter(oversized, s.L2.Oversized, name)
 		out.counter(forgottenTags, s.L2.ForgottenTagMisses, name)
 	}

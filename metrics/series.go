@@ -23,6 +23,7 @@ var (
 	loadBatch    = describe("load_batch_keys", "Keys in a call of the loader.", "cache")
 	loadExpired  = describe("load_expired_keys_total", "Keys loaded to replace a value that had expired.", "cache")
 	loadNotFound = describe("load_not_found_keys_total", "Keys for which the loader found no row.", "cache")
+	unstorable   = describe("unstorable_values_total", "Values that stayed in this process because they hold something that cannot be stored.", "cache")
 	leaseWaits   = describe("lease_waits_total", "Flights that waited for another process's load.", "cache")
 
 	breakerState       = describe("breaker_state", "1 for the state that the breaker is in, and 0 for the others.", "cache", "breaker", "node", "state")

@@ -5,25 +5,33 @@ import (
 
 	"github.com/tiercache/tiercache/internal/engine"
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/value"
 )
 
 // Cache is a typed, tiered cache. It is safe for concurrent use.
 type Cache[K comparable, V any] struct {
 	// Go compiles these methods again for each K and V, so they only convert
 	// keys and values, and leave the rest to the engine.
-	engine *engine.Cache
-	keys   *keys.Format
-	clone  func(V) V
+	engine    *engine.Cache
+	keys      *keys.Format
+	normalize func(K) K
+	clone     func(V) V
+	copies    *value.Plan // Nil unless each caller gets a copy that is made by it.
 }
 
 // New returns a cache, or an error that names every invalid field. It waits for
 // neither Redis nor the database. The cache must be closed.
 func New[K comparable, V any](cfg Config[K, V]) (*Cache[K, V], error) {
-	e, err := engine.New(cfg.erase())
+	erased := cfg.erase()
+	e, err := engine.New(erased)
 	if err != nil {
 		return nil, err
 	}
-	return &Cache[K, V]{engine: e, keys: e.Keys(), clone: cfg.Clone}, nil
+	c := &Cache[K, V]{engine: e, keys: e.Keys(), normalize: cfg.Normalize, clone: cfg.Clone}
+	if plan := erased.Values.Plan; plan.NeedsCopy() && !cfg.Shared {
+		c.copies = plan
+	}
+	return c, nil
 }
 
 // WaitReady waits until the feed is up, the filter, if any, is built, and a fleet's

@@ -20,11 +20,17 @@ type Config[K comparable, V any] struct {
 	// of A-Z a-z 0-9 _ . -. Caches of one name share entries and invalidations.
 	Name string
 
+	// Normalize gives each key its one spelling, in every read and write, such as
+	// strings.ToLower where the database ignores case. It must leave its own results
+	// as they are. The loader is given the normalized key.
+	Normalize func(K) K
+
 	// Load fetches one row. A cache needs only one of Load and LoadMany, and
 	// neither if it is read only through GetOrLoad.
 	Load func(ctx context.Context, key K) (V, error)
 	// LoadMany fetches up to MaxBatch rows, and leaves out those that do not
-	// exist. Each row goes under the very key that was asked for. Keys that are
+	// exist. Each row goes under the key that was asked for, or one that
+	// Normalize turns into it. Keys that are
 	// waiting for the limiter leave together in one call. If that fails while the
 	// database is well, it is halved until the key at fault is alone. Its own
 	// bare ErrNotFound says that none of the keys has a row.
@@ -39,7 +45,8 @@ type Config[K comparable, V any] struct {
 	// LoadContext returns the context whose values a loader may see, given that
 	// of a caller who started the load. Pass on a tenant, never a transaction:
 	// the result is served to everyone. By default a loader sees no values, except
-	// the span that Tracer gives it.
+	// the span that Tracer gives it. With LoadContext, different callers' keys share
+	// a call of LoadMany only if Partition gives them one tenant.
 	LoadContext func(caller context.Context) context.Context
 	// Partition returns a key's tenant. Tenants that wait for the limiter take turns,
 	// across all the caches that share it, and a call of LoadMany has the keys of
@@ -71,9 +78,10 @@ type Config[K comparable, V any] struct {
 	// with its neighbours, and goes to the loader if there is none. GetStrict
 	// does that for one read.
 	Strict bool
-	// Tags returns up to 32 tags by which InvalidateTags can find a value. Tags
-	// are any text, and belong to this cache. An absence has none, so a list
-	// with no rows should be an empty value, not ErrNotFound.
+	// Tags returns the tags by which InvalidateTags can find a value. Tags are any
+	// text, and belong to this cache. It is also called for a value from Redis, and
+	// with an empty value for an absence. An absence that gets no tag from its key,
+	// and a value with over 10,000, is ended by any tag.
 	Tags func(key K, value V) []string
 	// ReplicaLag is for loaders that read a replica: each write is repeated, as
 	// an invalidation, after this long.
@@ -83,13 +91,16 @@ type Config[K comparable, V any] struct {
 	// behind is counted in Stats.Audit, logged and invalidated. The default is none.
 	AuditRate float64
 
-	// Codec encodes values. The default stores []byte and string as they are,
-	// and anything else as JSON.
+	// Codec encodes values for Redis. The default gives back exactly what the loader
+	// returned, apart from fields that are tagged `cache:"-"`.
 	Codec Codec[V]
-	// Version is to be raised when the encoding of V changes. An entry of
-	// another version is a miss, and an invalidation reaches every version.
+	// Version is to be raised when the meaning of V changes but its type does not. An entry of
+	// another version or type is a miss, and an invalidation reaches every version.
 	Version int
-	// Clone returns a copy for each caller, who may then modify it.
+	// Shared says that callers never modify a value, so a hit need not copy it. By
+	// default each caller gets a copy of its own, which is free if V has no pointer, slice or map.
+	Shared bool
+	// Clone makes each caller's copy, in place of the cache's own way.
 	Clone func(V) V
 
 	// L1 sizes the in-process tier.

@@ -30,9 +30,8 @@
 // UnmarshalText, or a struct or array of those. Its text is at most 1,024 bytes.
 // Keys appear in errors and in [Stats]; values never do.
 //
-// Every value passes through the [Codec] before its first caller sees it, so each
-// tier returns the same thing. Callers share values and must not modify them,
-// unless [Config.Clone] is set.
+// A read gives a value equal to the loader's, from whichever tier, and it is the
+// caller's own to change unless [Config.Shared] is set.
 //
 // # Loaders
 //

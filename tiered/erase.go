@@ -32,6 +32,9 @@ func (c *Config[K, V]) erase() engine.Config {
 	if c.LoadMany != nil {
 		e.LoadMany = c.loadMany
 	}
+	if c.Normalize != nil {
+		e.Normalize = func(key any) any { return new(c.Normalize(*key.(*K))) }
+	}
 	if c.Partition != nil {
 		e.Partition = func(key any) string { return c.Partition(*key.(*K)) }
 	}

@@ -3,6 +3,8 @@ package tiered
 import (
 	"context"
 
+	"github.com/tiercache/tiercache/internal/value"
+
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/engine"
 	"github.com/tiercache/tiercache/internal/engine/local"
@@ -12,6 +14,9 @@ import (
 // hit returns key's copy in L1 and the time, if that answers the read. It allocates nothing.
 // Only an answer that the cache's own loader should agree with is auditable.
 func (c *Cache[K, V]) hit(ctx context.Context, key K, auditable bool) (e *local.Entry, now mono.Time) {
+	if c.normalize != nil {
+		key = c.normalize(key)
+	}
 	if c.keys.NeedsBuffer() {
 		e, now = c.hitWithBuffer(ctx, key)
 	} else if id, valid := keys.Plain(c.keys, key); valid {
@@ -33,16 +38,16 @@ func (c *Cache[K, V]) hitWithBuffer(ctx context.Context, key K) (*local.Entry, m
 	return nil, 0
 }
 
-func (c *Cache[K, V]) valueOf(e *local.Entry) (value V, err error) {
+func (c *Cache[K, V]) valueOf(e *local.Entry) (v V, err error) {
 	if e.Absent {
-		return value, ErrNotFound
+		return v, ErrNotFound
 	}
 	return c.share(local.ValueOf[V](e)), nil
 }
 
 func (c *Cache[K, V]) resultOfHit(e *local.Entry, now mono.Time) (Result[V], error) {
-	value, err := c.valueOf(e)
-	return Result[V]{Value: value, Source: SourceL1, Age: max(now.Sub(e.LoadedAt), 0)}, err
+	v, err := c.valueOf(e)
+	return Result[V]{Value: v, Source: SourceL1, Age: max(now.Sub(e.LoadedAt), 0)}, err
 }
 
 func (c *Cache[K, V]) resultOf(res engine.Result) Result[V] {
@@ -55,8 +60,12 @@ func (c *Cache[K, V]) resultOf(res engine.Result) Result[V] {
 
 // share returns the value that a caller may have.
 func (c *Cache[K, V]) share(cached *V) V {
-	if c.clone != nil {
+	switch {
+	case c.clone != nil:
 		return c.clone(*cached)
+	case c.copies != nil:
+		return value.Copy(c.copies, cached)
+	default:
+		return *cached
 	}
-	return *cached
 }

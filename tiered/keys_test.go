@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"runtime"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -76,9 +75,9 @@ func TestKeysWithOneTextNeverGetEachOthersValue(t *testing.T) {
 		wantValue(t, c, one, "set")
 		wantValue(t, c, two, spelled(two))
 
-		wantWarning(t, c.Stats(), "tenantKey", "Tenant", "MarshalText")
+		wantWarning(t, c.Stats(), "tenantKey", "MarshalText")
 		noError(t, c.Close())
-		equal(t, "lines about it in the log", strings.Count(log.String(), "tenantKey can give"), 1)
+		equal(t, "lines about it in the log", strings.Count(log.String(), "tenantKey may share"), 1)
 	})
 }
 
@@ -280,8 +279,7 @@ func TestLoadManysRowsAreMatchedByTheKeysText(t *testing.T) {
 		}})
 		wantValue(t, c, inIndia(time.Now()), "row")
 		wantNoWarning(t, c.Stats())
-		wantError(t, errorOf(c.Get(t.Context(), time.Now().UTC())), tiered.ErrNotFound)
-		wantWarning(t, c.Stats(), "nobody asked for", "time zone")
+		wantError(t, errorOf(c.Get(t.Context(), time.Now().UTC())), tiered.ErrInvalidKey, "not asked for", "time zone")
 	})
 }
 
@@ -302,21 +300,5 @@ func TestKeyThatIsTwiceInABatchGetsItsRowBothTimes(t *testing.T) {
 		readers.Go(func() { wantValue(t, c, inIndia(1), "row") })
 		readers.Wait()
 		equal(t, "calls", c.Stats().Limiter.Loads, 2)
-	})
-}
-
-func TestRowsUnderAnotherSpellingAreReportedOnlyIfAKeyIsMissing(t *testing.T) {
-	bubble(t, func(t *testing.T) {
-		c := open(t, tiered.Config[string, string]{LoadMany: func(_ context.Context, keys []string) (map[string]string, error) {
-			if slices.Contains(keys, "winter") {
-				return nil, nil //nolint:nilnil // There are no rows.
-			}
-			return map[string]string{"SPRING": "row", "FALL": "row"}, nil
-		}})
-		wantValue(t, c, "FALL", "row")
-		wantError(t, errorOf(c.Get(t.Context(), "winter")), tiered.ErrNotFound)
-		wantNoWarning(t, c.Stats())
-		wantError(t, errorOf(c.Get(t.Context(), "spring")), tiered.ErrNotFound)
-		wantWarning(t, c.Stats(), "LoadMany", "nobody asked for")
 	})
 }

@@ -67,22 +67,29 @@ func TestBatchHasOneTenantsKeysAndContext(t *testing.T) {
 				return rows, nil
 			},
 		}
-		wantWarning(t, open(t, cfg).Stats(), "LoadContext", "Set Partition")
+		readAsTenants := func(c *tiered.Cache[int, string], count int) {
+			var readers sync.WaitGroup
+			for i := range count {
+				key := i%5*1e6 + i
+				readers.Go(func() {
+					got, err := c.Get(context.WithValue(t.Context(), tenantKey{}, tenantOf(key)), key)
+					noError(t, err)
+					equal(t, "the row", got, row(key))
+				})
+			}
+			readers.Wait()
+			wantNoWarning(t, c.Stats())
+		}
+		c := open(t, cfg)
+		readAsTenants(c, 10)
+		equal(t, "the largest batch without Partition", largest.Load(), 1)
+		got, err := c.GetMany(context.WithValue(t.Context(), tenantKey{}, "0"), span(100, 107))
+		noError(t, err)
+		equal(t, "the rows and the batch of one GetMany", [2]int{len(got), int(largest.Load())}, [2]int{7, 7})
 
 		cfg.Partition = tenantOf
-		c := open(t, cfg)
-		var readers sync.WaitGroup
-		for i := range 100 {
-			key := i%5*1e6 + i
-			readers.Go(func() {
-				got, err := c.Get(context.WithValue(t.Context(), tenantKey{}, tenantOf(key)), key)
-				noError(t, err)
-				equal(t, "the row", got, row(key))
-			})
-		}
-		readers.Wait()
+		readAsTenants(open(t, cfg), 100)
 		within(t, "the largest batch", largest.Load(), 19, 20)
-		wantNoWarning(t, c.Stats())
 	})
 }
 

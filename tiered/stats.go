@@ -36,8 +36,11 @@ type Stats struct {
 	// seconds, hottest first. A key is listed if it clearly has 1% of the traffic
 	// or more. Reads are sampled, one in 64. The audit's loads are left out.
 	MostRead, MostLoaded []HotKey
-	// Warnings say what the cache cannot get right with its key type, values or
-	// loader, and what to change. There are up to 32, and each is also logged once.
+	// Unstorable counts the values that stayed in this process because they hold something
+	// that cannot be stored, such as a function. A warning names the field.
+	Unstorable uint64
+	// Warnings say what the cache's key type, values or loader cost it,
+	// and what to change. There are up to 32, and each is also logged once.
 	Warnings []string
 }
 
@@ -200,7 +203,7 @@ func statsOf(cache *engine.Cache) Stats {
 		},
 		Breaker: e.Breaker, Limiter: e.Limiter, L1: e.L1, Filter: e.Filter,
 		MostRead: hottest(e.MostRead, stat.SampleEvery), MostLoaded: hottest(loads.MostLoaded, 1),
-		Warnings: e.Warnings,
+		Unstorable: e.Unstorable, Warnings: e.Warnings,
 	}
 	if e.L2 != nil {
 		s.L2 = l2Stats(*e.L2)

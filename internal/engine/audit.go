@@ -55,7 +55,7 @@ func (rd *reader) offerToAudit(ctx context.Context, key any, e *local.Entry) {
 		return
 	}
 	text := rd.textOf(&r)
-	rd.audit.Offer(&audit.Sample{Answer: rd.auditAnswer(e), Key: rd.keys.Clone(key), Text: text, Values: rd.loads.LoaderValues(ctx)})
+	rd.audit.Offer(&audit.Sample{Answer: rd.auditAnswer(e), Key: rd.keys.Clone(r.key), Text: text, Values: rd.loads.LoaderValues(ctx)})
 }
 
 // isAuditable reports whether r was given a cached answer which the cache's own loader should agree with.

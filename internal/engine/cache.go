@@ -18,7 +18,6 @@ import (
 	"github.com/tiercache/tiercache/internal/engine/load"
 	"github.com/tiercache/tiercache/internal/engine/local"
 	"github.com/tiercache/tiercache/internal/keys"
-	"github.com/tiercache/tiercache/internal/redis/format"
 	"github.com/tiercache/tiercache/internal/value/codecs"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/limiter"
@@ -56,7 +55,7 @@ func New(cfg Config) (*Cache, error) {
 	cfg = cfg.resolve(&problems)
 	c := &Cache{name: cfg.Name, limiter: cfg.Limiter, warnings: warning.NewList(cfg.Logger), tasks: task.NewGroup()}
 
-	keyFormat, keyErr := keys.NewFormat(cfg.Key)
+	format, keyErr := keys.NewFormat(cfg.Key)
 	tier, err := local.NewTier(cfg.L1, cfg.Values)
 	problems.Nest("L1", err)
 	c.health, err = load.NewHealth(cfg.Breaker, cfg.Limiter, cfg.Logger)
@@ -68,30 +67,31 @@ func New(cfg Config) (*Cache, error) {
 	if err := errors.Join(keyErr, problems.Err("tiered: Config")); err != nil {
 		return nil, err
 	}
-	if err := c.connect(cfg, keyFormat, tier); err != nil {
+	if err := c.connect(cfg, keyFormat{format, cfg.Normalize, c.warnings}, tier); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
 // connect makes the units, gives each what it may touch, and starts the background work.
-func (c *Cache) connect(cfg Config, keyFormat *keys.Format, tier *local.Tier) error {
+func (c *Cache) connect(cfg Config, keyFormat keyFormat, tier *local.Tier) error {
 	c.l1 = tier.L1()
-	here := &listener{keys: keyFormat, local: tier, filter: c.filter, readiness: &c.readiness, warnings: c.warnings}
+	here := &listener{keys: keyFormat.Format, local: tier, filter: c.filter, readiness: &c.readiness, warnings: c.warnings}
 	if cfg.L2 != nil {
 		staleFor := max(cfg.StaleWhileRevalidate, cfg.Fallback.Window())
-		var err error
-		c.remote, err = seam.Reveal(cfg.L2).Attach(seam.Cache{
+		attached := seam.Cache{
 			Name: cfg.Name, Version: cfg.Codec.StoredVersion(cfg.Version),
 			Trust: c.l1.TTL(), Listener: here, Warn: c.warnings.Add, ReplicaLag: cfg.ReplicaLag,
 			Lifetime: cfg.TTL + min(staleFor, math.MaxInt64-cfg.TTL), // The sum must not overflow.
-		})
-		if err != nil {
+		}
+		if cfg.Normalize != nil {
+			attached.Normalize = keyFormat.normalizeText
+		}
+		var err error
+		if c.remote, err = seam.Reveal(cfg.L2).Attach(attached); err != nil {
 			return fmt.Errorf("tiered: Config.L2 is unusable: %w", err)
 		}
 	}
-	c.warnings.Add(keyFormat.Problem())
-	c.warnings.Add(cfg.problem())
 	codec := &entries.Codec{
 		Values: cfg.Values, Payloads: codecs.NewPayloads(cfg.Codec, c.warnings, cfg.Logger), TTLFor: cfg.TTLFor, Tags: cfg.Tags,
 		Strict: cfg.Strict, TTL: cfg.TTL, NotFoundTTL: cfg.NotFoundTTL, Jitter: cfg.Jitter,
@@ -106,8 +106,8 @@ func (c *Cache) connect(cfg Config, keyFormat *keys.Format, tier *local.Tier) er
 	c.loads = load.NewRunner(load.Config{
 		Cache: self, Load: cfg.Load, LoadMany: cfg.LoadMany, LoadContext: cfg.LoadContext, IsNotFound: cfg.IsNotFound,
 		LoadTimeout: cfg.LoadTimeout, MaxBatch: cfg.MaxBatch, MaxNotFound: cfg.MaxNotFound,
-		Keys: keyFormat, Limiter: cfg.Limiter, Health: c.health, Local: tier, Leases: c.remote, Codec: codec,
-		Tracer: cfg.Tracer, Tasks: c.tasks, RowFound: c.reader.healFilter,
+		Keys: keyFormat.Format, Normalize: keyFormat.Normalize, Limiter: cfg.Limiter, Health: c.health, Local: tier, Leases: c.remote, Codec: codec, Partitioned: cfg.Partition != nil,
+		Tracer: cfg.Tracer, Tasks: c.tasks, Check: c.reader.check, RowFound: c.reader.healFilter,
 	})
 	c.reader = reader{
 		keys: keyFormat, strict: cfg.Strict, maxBatch: cfg.MaxBatch, partition: cfg.Partition,
@@ -129,11 +129,7 @@ func (c *Cache) connect(cfg Config, keyFormat *keys.Format, tier *local.Tier) er
 		c.tasks.Go(func() { c.writer.repeats.Run(c.tasks.Context()) })
 	}
 	if c.filter != nil {
-		owner := seam.FilterOwner{ReplicaLag: cfg.ReplicaLag, Logger: cfg.Logger, Changed: c.readiness.Notify}
-		owner.Hash = func(key any) (uint64, error) {
-			id, err := keyFormat.ID(key)
-			return format.Hash(keyFormat.Text(id)), err
-		}
+		owner := seam.FilterOwner{Hashes: keyFormat.addToFilter, ReplicaLag: cfg.ReplicaLag, Logger: cfg.Logger, Changed: c.readiness.Notify}
 		if c.remote != nil {
 			owner.Shared = c.remote.Filter()
 		}
@@ -144,7 +140,7 @@ func (c *Cache) connect(cfg Config, keyFormat *keys.Format, tier *local.Tier) er
 }
 
 // Keys returns the format of the cache's keys.
-func (c *Cache) Keys() *keys.Format { return c.reader.keys }
+func (c *Cache) Keys() *keys.Format { return c.reader.keys.Format }
 
 // Close stops the cache and frees its memory.
 func (c *Cache) Close() error {

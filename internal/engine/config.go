@@ -26,10 +26,11 @@ import (
 
 // Config is tiered.Config, which documents it, with keys and values as pointers.
 type Config struct {
-	Name   string
-	Key    reflect.Type
-	Values local.Values
-	Codec  codecs.Erased
+	Name      string
+	Key       reflect.Type
+	Normalize func(key any) any
+	Values    local.Values
+	Codec     codecs.Erased
 
 	Load        func(ctx context.Context, key any) (any, error)
 	LoadMany    func(ctx context.Context, keys []any) ([]load.Row, error)
@@ -86,14 +87,4 @@ func (c Config) resolve(f *check.Fields) Config {
 		c.Limiter, _ = limiter.New(limiter.Config{}) // The defaults are valid.
 	}
 	return c
-}
-
-// problem returns a warning about a valid Config, or nothing.
-func (c Config) problem() string {
-	if c.LoadContext != nil && c.LoadMany != nil && c.Partition == nil {
-		return "LoadContext is set beside LoadMany, so a batch carries many callers' keys under one caller's context. " +
-			"If that context decides which rows a query may see, other tenants' rows are cached as not found. " +
-			"Set Partition to return each key's tenant, or a constant if the context does not decide that."
-	}
-	return ""
 }

@@ -14,6 +14,7 @@ type read struct {
 	key     any // It is the caller's, and must be cloned to outlive the call.
 	id      keys.Identity
 	text    string                             // It is empty until textOf has made it.
+	variant uint64                             // That of its entry in Redis. It is set with text.
 	load    func(context.Context) (any, error) // The function given to GetOrLoad, or nil.
 	began   local.Moment
 	purpose purpose
@@ -88,6 +89,7 @@ type answer struct {
 }
 
 func (rd *reader) newRead(key any, purpose purpose) read {
+	key = rd.keys.Normalize(key)
 	id, err := rd.keys.Identity(key)
 	r := read{key: key, id: id, began: rd.local.Now(), purpose: purpose}
 	r.strict = rd.strict || purpose == forGetStrict || purpose == forAudit
@@ -118,9 +120,7 @@ func (rd *reader) textOf(r *read) string {
 	}
 	r.id.ID = rd.keys.Own(r.id.ID)
 	r.text = rd.keys.Text(r.id.ID)
-	if r.id.Variant != 0 {
-		rd.self.Warnings.Add(rd.keys.ProblemWith(r.key))
-	}
+	r.variant = rd.keys.storedVariant(r.key, r.id)
 	return r.text
 }
 

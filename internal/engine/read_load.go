@@ -60,7 +60,7 @@ func (rd *reader) missOf(r *read, priority load.Priority) load.Miss {
 	}
 	text := rd.textOf(r)
 	m := load.Miss{
-		Key: rd.keys.Clone(r.key), ID: r.id, Text: text, Load: r.load, Priority: priority,
+		Key: rd.keys.Clone(r.key), ID: r.id, Text: text, Variant: r.variant, Load: r.load, Priority: priority,
 		SkipRedis: r.redis != redisUsable, SkipL1: r.skipsL1(),
 		// Another read's flight may build on other caches' copies. That shows as a stale result,
 		// unless this process has missed their invalidations.

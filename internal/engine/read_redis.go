@@ -9,6 +9,7 @@ import (
 
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/engine/entries"
 	"github.com/tiercache/tiercache/internal/engine/local"
 )
 
@@ -29,12 +30,14 @@ type redisReads interface {
 	AwaitFirstContact(ctx context.Context) bool
 	CatchUp(ctx context.Context) seam.Heard
 	Get(ctx context.Context, keys []*seam.KeyState)
+	CheckNewTags(ctx context.Context, keys []*seam.KeyState)
 }
 
 // redisReply is what Redis said about a key, with what the read noted before asking.
 // An invalidation that came in between must keep the reply out of L1.
 type redisReply struct {
 	seam.KeyState
+	found entries.Found
 	asked local.Moment
 	drops uint64
 }
@@ -50,7 +53,11 @@ func (rd *reader) askRedis(ctx context.Context, reads []*read) []*read {
 				r.stopBatchUsingRedis()
 			}
 		}
-		rd.takeReplies(ctx, batch)
+		rd.decodeReplies(batch)
+		rd.checkReplies(ctx, batch)
+		for _, r := range unfinished(batch) {
+			rd.doWithoutRedis(ctx, r)
+		}
 	}
 	return unfinished(reads)
 }
@@ -71,7 +78,7 @@ func (rd *reader) fetch(ctx context.Context, reads []*read) bool {
 		if r.redis != redisUsable {
 			continue
 		}
-		state := seam.KeyState{Key: rd.textOf(r), Variant: r.id.Variant}
+		state := seam.KeyState{Key: rd.textOf(r), Variant: r.variant}
 		replies[i] = redisReply{KeyState: state, asked: asked, drops: rd.local.Drops(r.id.ID)}
 		r.reply = &replies[i]
 		states = append(states, &r.reply.KeyState)
@@ -80,9 +87,9 @@ func (rd *reader) fetch(ctx context.Context, reads []*read) bool {
 	return slices.ContainsFunc(states, func(s *seam.KeyState) bool { return s.Status != seam.Unavailable })
 }
 
-// takeReplies calls takeReply for each read. Decoding is most of a large batch's
+// decodeReplies calls decodeReply for each read. Decoding is most of a large batch's
 // time, so it shares that out among a few cores.
-func (rd *reader) takeReplies(ctx context.Context, reads []*read) {
+func (rd *reader) decodeReplies(reads []*read) {
 	hits := 0
 	for _, r := range reads {
 		if r.redis == redisUsable && r.reply.Status == seam.Hit {
@@ -97,25 +104,59 @@ func (rd *reader) takeReplies(ctx context.Context, reads []*read) {
 			reads = reads[len(share):]
 			helpers.Go(func() {
 				for _, r := range share {
-					rd.takeReply(ctx, r)
+					rd.decodeReply(r)
 				}
 			})
 		}
 	}
 	for _, r := range reads {
-		rd.takeReply(ctx, r)
+		rd.decodeReply(r)
 	}
 }
 
-// takeReply answers r with what Redis said, if that will do.
-func (rd *reader) takeReply(ctx context.Context, r *read) {
+// decodeReply decodes the entry in r's reply, if there is one, and answers r if that is all it takes.
+func (rd *reader) decodeReply(r *read) {
+	if r.redis != redisUsable || r.reply.Status == seam.Unavailable {
+		return
+	}
+	// Readers of a hot key come back from Redis together, and one decoding serves them all.
+	if e := rd.local.Servable(r.id, mono.Now()); e != nil && !r.skipsL1() {
+		r.answerFresh(e, SourceL1)
+		return
+	}
+	reply := r.reply
+	key := entries.Key{Value: r.key, Text: r.text, Variant: r.id.Variant}
+	reply.found = entries.Found{State: &reply.KeyState, Entry: rd.codec.Decode(key, &reply.KeyState, reply.asked)}
+	reply.Entry.Payload = nil // It is not needed while the read waits for a load.
+	if !reply.found.NeedsCheck() {
+		rd.takeEntry(r)
+	}
+}
+
+// checkReplies goes on with the entries that cannot be believed on Redis's word alone.
+func (rd *reader) checkReplies(ctx context.Context, reads []*read) {
+	var doubted []*read
+	var list []*entries.Found
+	for _, r := range reads {
+		if r.redis == redisUsable && r.reply.found.NeedsCheck() {
+			doubted, list = append(doubted, r), append(list, &r.reply.found)
+		}
+	}
+	if len(list) > 0 {
+		rd.check(ctx, list)
+	}
+	for _, r := range doubted {
+		rd.takeEntry(r)
+	}
+}
+
+// doWithoutRedis is for a read that Redis has not answered.
+func (rd *reader) doWithoutRedis(ctx context.Context, r *read) {
 	if r.redis == redisUsable && r.reply.Status == seam.Unavailable {
 		r.stopUsingRedis()
 	}
 	switch {
-	case r.purpose == forWarm: // Warm has its own idea of what is fresh enough.
-	case r.redis == redisUsable:
-		rd.takeEntry(r)
+	case r.purpose == forWarm || r.redis == redisUsable:
 	case ctx.Err() != nil:
 		rd.giveUpWaiting(r, ctx.Err())
 	default: // A stale copy cannot be checked, so it is served.
@@ -125,16 +166,10 @@ func (rd *reader) takeReply(ctx context.Context, r *read) {
 
 // takeEntry answers r with the entry in its reply, if there is one and it can be served.
 func (rd *reader) takeEntry(r *read) {
-	// Readers of a hot key come back from Redis together, and one decoding serves them all.
-	if e := rd.local.Servable(r.id, mono.Now()); e != nil {
-		r.answerFresh(e, SourceL1)
-		return
-	}
-	reply := r.reply
-	e := rd.codec.Decode(&reply.KeyState, reply.asked)
-	reply.Entry = seam.Entry{} // The payload is not needed while the read waits for a load.
-	if e == nil {
-		// Redis has no entry, so a stale copy may have been invalidated. It is only a fallback now.
+	reply, e := r.reply, r.reply.found.Entry
+	// If Redis has no entry, a stale copy may have been invalidated, and is only a fallback now.
+	// Warm has its own idea of what is fresh enough.
+	if e == nil || r.purpose == forWarm {
 		return
 	}
 	if r.verdict != seam.Pass && !e.Absent {

@@ -23,7 +23,7 @@ import (
 // start loads. It never invalidates.
 type reader struct {
 	// The fields that a hit looks at come first.
-	keys   *keys.Format
+	keys   keyFormat
 	strict bool
 	local  *local.Tier
 	audit  *audit.Auditor // Nil if the cache has none.
@@ -177,7 +177,11 @@ func (rd *reader) askFilter(reads []*read) []*read {
 		if r.purpose == forPeek || r.purpose == forAudit || r.purpose == forWarm || r.hasStaleValue() {
 			continue
 		}
-		r.verdict = rd.filter.Check(format.Hash(rd.textOf(r)), r.began.At)
+		utc, _ := keys.InUTC(rd.textOf(r))
+		r.verdict = rd.filter.Check(format.Hash(r.text), r.began.At)
+		if r.verdict != seam.Pass && utc != r.text && rd.filter.Check(format.Hash(utc), r.began.At) == seam.Pass {
+			r.verdict = seam.Pass
+		}
 		if r.redis == tiersUnusable && r.verdict != seam.Pass { // The filter may lack a new row.
 			r.verdict = seam.Unlikely
 		}

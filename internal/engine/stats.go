@@ -13,14 +13,15 @@ import (
 
 // Stats is what a tiered.Stats is made from.
 type Stats struct {
-	Name     string
-	Reads    ReadStats
-	MostRead *stat.Top
-	Loads    *load.Counters
-	Breaker  breaker.Stats
-	Limiter  limiter.Stats
-	L1       l1.Stats
-	Warnings []string
+	Name       string
+	Reads      ReadStats
+	MostRead   *stat.Top
+	Loads      *load.Counters
+	Breaker    breaker.Stats
+	Limiter    limiter.Stats
+	L1         l1.Stats
+	Warnings   []string
+	Unstorable uint64
 
 	// These are nil if the cache has none.
 	L2     *seam.RemoteStats
@@ -42,6 +43,7 @@ func (c *Cache) Stats() Stats {
 	s := Stats{
 		Name: c.name, Reads: c.reader.counters.snapshot(), MostRead: c.reader.counters.mostRead, Loads: c.loads.Counters(),
 		Breaker: c.health.Breaker(), Limiter: c.limiter.Stats(), L1: c.l1.Stats(), Warnings: c.warnings.All(),
+		Unstorable: c.reader.codec.Unstorable.Load(),
 	}
 	if c.remote != nil {
 		s.L2 = new(c.remote.Stats())

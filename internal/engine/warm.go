@@ -139,7 +139,7 @@ func (w *warming) loadCold(ctx context.Context, reads []*read) {
 // cached returns the entry that Redis has for r, or L1's copy if Redis cannot be used.
 func (w *warming) cached(r *read) (*local.Entry, Source) {
 	if r.redis == redisUsable && !r.reply.Doubtful {
-		return w.reader.codec.Decode(&r.reply.KeyState, r.reply.asked), SourceL2
+		return r.reply.found.Entry, SourceL2
 	}
 	r.stopUsingRedis()
 	e := w.reader.local.Servable(r.id, mono.Now())

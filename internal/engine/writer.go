@@ -18,7 +18,7 @@ import (
 // It may write to the local tier and to Redis. It never reads or loads.
 type writer struct {
 	name   string
-	keys   *keys.Format
+	keys   keyFormat
 	strict bool
 	codec  *entries.Codec
 	closed *atomic.Bool
@@ -60,7 +60,7 @@ func (w *writer) textsOf(list []any) ([]string, error) {
 	var invalid keys.Errors
 	texts := make([]string, 0, len(list))
 	for _, key := range list {
-		if id, err := w.keys.ID(key); !invalid.Add(err) {
+		if id, err := w.keys.ID(w.keys.Normalize(key)); !invalid.Add(err) {
 			texts = append(texts, w.ownText(id))
 		}
 	}
@@ -87,7 +87,7 @@ func (w *writer) invalidate(ctx context.Context, ch seam.Change) error {
 // apply invalidates in this process, and through Redis if there is one.
 func (w *writer) apply(ctx context.Context, ch seam.Change) (delivered bool, err error) {
 	if w.redis == nil {
-		w.here.Apply(ch)
+		w.here.Apply(ch.InEveryZone())
 		return true, nil
 	}
 	delivered, err = w.redis.Write(ctx, ch)
@@ -98,6 +98,7 @@ func (w *writer) apply(ctx context.Context, ch seam.Change) (delivered bool, err
 }
 
 func (w *writer) set(ctx context.Context, key any, value any) error {
+	key = w.keys.Normalize(key)
 	id, err := w.keys.Identity(key)
 	switch {
 	case w.closed.Load():
@@ -109,7 +110,12 @@ func (w *writer) set(ctx context.Context, key any, value any) error {
 	}
 	text := w.ownText(id.ID)
 	ch := seam.Change{Keys: []string{text}}
-	forRedis, e, err := w.codec.Encode(key, id.Variant, value, w.local.Now())
+	if _, hasTime := keys.InUTC(text); hasTime { // The value replaces only the entry in the key's own zone.
+		if err := w.invalidate(ctx, ch); err != nil {
+			return err
+		}
+	}
+	forRedis, e, err := w.codec.Encode(entries.Key{Value: key, Text: text, Variant: id.Variant}, value, w.local.Now())
 	if err != nil { // The row has changed all the same, so the old value must go.
 		err = codecs.Wrap(fmt.Sprintf("tiered: cache %q: setting %s", w.name, keys.Quote(text)), err)
 		if invalidateErr := w.invalidate(ctx, ch); invalidateErr != nil {
@@ -124,7 +130,7 @@ func (w *writer) set(ctx context.Context, key any, value any) error {
 		// The store drops the key once for this write. If it is dropped more often,
 		// another write has overlapped this one, and L1 must not get the value.
 		drops := w.local.Drops(id.ID) + 1
-		if err := w.redis.Set(ctx, &seam.KeyState{Key: text, Variant: id.Variant, Entry: forRedis}); err != nil {
+		if err := w.redis.Set(ctx, &seam.KeyState{Key: text, Variant: w.keys.storedVariant(key, id), Entry: forRedis}); err != nil {
 			return fmt.Errorf("%w: %w", ErrClosed, err)
 		}
 		w.local.Fill(id, e, drops)

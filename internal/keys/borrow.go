@@ -33,7 +33,7 @@ func Plain[K comparable](f *Format, key K) (id Identity, valid bool) {
 // until buf is used again.
 func Borrow[K comparable](f *Format, key K, buf *Buffer) (id Identity, valid bool) {
 	var onHeap unsafe.Pointer
-	if f.plan.callsMethods { // Giving them the key itself would move it to the heap on every path.
+	if len(f.plan.marshaled) > 0 { // Giving them the key itself would move it to the heap on every path.
 		onHeap = unsafe.Pointer(new(key))
 	}
 	return f.borrow(unsafe.Pointer(&key), onHeap, buf)

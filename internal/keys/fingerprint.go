@@ -7,6 +7,12 @@ import (
 	"time"
 )
 
+// maxDepth is the most references that are followed one after another. It ends the walk of a
+// value that refers to itself.
+const maxDepth = 8
+
+func isLock(t reflect.Type) bool { return t.PkgPath() == "sync" || t.PkgPath() == "sync/atomic" }
+
 // appendValue appends an encoding of v's data that is the same on every
 // platform. No encoding is the start of another for the same type.
 //
@@ -31,8 +37,8 @@ func appendValue(b []byte, v reflect.Value, depth int) []byte {
 	case t.Kind() == reflect.Array:
 		return appendElements(b, v, depth)
 	case t.Kind() == reflect.Struct && !isLock(t):
-		for _, m := range membersOf(t) {
-			b = appendValue(b, memberAt(v, m.index), depth)
+		for i := range t.NumField() {
+			b = appendValue(b, memberAt(v, i), depth)
 		}
 		return b
 	case depth > 0:

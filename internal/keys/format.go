@@ -21,8 +21,7 @@ type Format struct {
 	plan *plan
 }
 
-// NewFormat returns the Format for t, or an error if t cannot be a key. It may
-// call t's MarshalText with made-up keys, and recovers if that panics.
+// NewFormat returns the Format for t, or an error if t cannot be a key.
 func NewFormat(t reflect.Type) (*Format, error) {
 	p, err := newPlan(t)
 	return &Format{kind: kindOf(t), seed: maphash.MakeSeed(), salt: rand.Uint64(), plan: p}, err

@@ -1,8 +1,8 @@
 // Package keys turns a cache's keys into the two forms used below it: the text
 // that names an entry in Redis, and the ID that names it in this process.
 //
-// A key's text and its variant are stored data. Processes of different releases
-// share entries and invalidations by them, so neither may change.
+// A key's text is stored data. Processes of different releases share entries and
+// invalidations by it, so it may not change.
 package keys
 
 import (
@@ -29,7 +29,7 @@ type ID struct {
 // the ID alone, but a value may answer only a read of the same Identity.
 type Identity struct {
 	ID
-	Variant uint64 // See Format.variant. It is zero for nearly every key type.
+	Variant uint64 // It is zero for nearly every key type, and means nothing to another process.
 }
 
 // Check returns an error that wraps ErrInvalid if text is too long for a key.

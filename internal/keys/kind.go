@@ -128,11 +128,3 @@ func marshalsAsUUID(t reflect.Type) bool {
 	}
 	return true
 }
-
-// tryMarshal returns the text of v, which is addressable and may be a value
-// that its type's author never expected.
-func tryMarshal(v reflect.Value) (text string, ok bool) {
-	defer func() { _ = recover() }()
-	b, err := v.Addr().Interface().(encoding.TextMarshaler).MarshalText()
-	return string(b), err == nil
-}

@@ -11,15 +11,14 @@ import (
 // plan is what reflection found out about a key type, once, so that a hit needs
 // no reflection. It does not change after newPlan.
 type plan struct {
-	typ          reflect.Type
-	parts        []part
-	written      []part // The parts, with each nullable one replaced by what it holds.
-	escapes      bool   // The text has more than one part.
-	callsMethods bool   // Some part is a kindMarshaler.
+	typ     reflect.Type
+	parts   []part
+	written []part // The parts, with each nullable one replaced by what it holds.
+	escapes bool   // The text has more than one part.
 	// nullIsAmbiguous says that the key is one nullable string. That is not
 	// escaped, so a valid key can have the text of NULL.
 	nullIsAmbiguous bool
-	lossy           []part // The parts whose MarshalText may give two values one text.
+	marshaled       []part // The parts that are written by a MarshalText of the user's.
 	references      references
 }
 
@@ -27,8 +26,7 @@ type plan struct {
 type part struct {
 	kind         kind // Never kindStruct or kindArray, which are replaced by their fields.
 	typ          reflect.Type
-	offset, size uintptr      // The offset is from the start of the key.
-	probed       *probeResult // Set for a part of plan.lossy.
+	offset, size uintptr // The offset is from the start of the key.
 
 	// These are set for kindNullable.
 	validOffset uintptr
@@ -56,9 +54,8 @@ func newPlan(t reflect.Type) (*plan, error) {
 		}
 	}
 	for _, part := range written {
-		p.callsMethods = p.callsMethods || part.kind == kindMarshaler
-		if part.probed != nil {
-			p.lossy = append(p.lossy, part)
+		if part.kind == kindMarshaler {
+			p.marshaled = append(p.marshaled, part)
 		}
 	}
 	p.written, p.escapes = written, len(written) > 1
@@ -79,11 +76,9 @@ func partsOf(t reflect.Type, offset uintptr, name string) ([]part, error) {
 		return memberParts(membersOf(t), offset, name)
 	case kindNullable:
 		return nullableParts(whole, name)
-	case kindMarshaler:
-		whole.probed = probe(t, name)
 	default:
+		return []part{whole}, nil
 	}
-	return []part{whole}, nil
 }
 
 func memberParts(members []member, offset uintptr, name string) ([]part, error) {
@@ -136,11 +131,10 @@ func refusal(t reflect.Type, name string) error {
 
 // member is a field of a struct or an element of an array.
 type member struct {
-	name     string // Such as ".ID" or "[2]".
-	typ      reflect.Type
-	index    int
-	offset   uintptr
-	embedded bool
+	name   string // Such as ".ID" or "[2]".
+	typ    reflect.Type
+	index  int
+	offset uintptr
 }
 
 // membersOf lists the members of t that == looks at and that hold data.
@@ -157,7 +151,7 @@ func membersOf(t reflect.Type) []member {
 	}
 	for i := range t.NumField() {
 		if f := t.Field(i); f.Name != "_" && f.Type.Size() > 0 {
-			members = append(members, member{name: "." + f.Name, typ: f.Type, index: i, offset: f.Offset, embedded: f.Anonymous})
+			members = append(members, member{name: "." + f.Name, typ: f.Type, index: i, offset: f.Offset})
 		}
 	}
 	return members

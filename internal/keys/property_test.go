@@ -100,7 +100,7 @@ func TestRandomKeysShareAnEntryExactlyWhenTheyAreEqual(t *testing.T) {
 
 func checkRandomKeys(t *testing.T, seed uint64, typ reflect.Type, count int) {
 	t.Helper()
-	format, err := keys.NewDynamic(typ)
+	format, err := keys.NewFormat(typ)
 	if err != nil {
 		t.Fatalf("seed %d: %v", seed, err)
 	}
@@ -109,9 +109,18 @@ func checkRandomKeys(t *testing.T, seed uint64, typ reflect.Type, count int) {
 		variant uint64
 	}
 	entryOf := func(key reflect.Value) entry {
-		text, variant, err := format.Identify(key)
+		id, err := format.Identity(key.Addr().Interface())
 		if err != nil {
 			t.Fatalf("seed %d: %#v: %v", seed, key, err)
+		}
+		variant, _ := format.StoredVariant(key.Addr().Interface())
+		text := format.Text(id.ID)
+		if parsed := format.Key(text); parsed != nil { // It may be another key of that text, but then its variant differs.
+			if other, _ := format.StoredVariant(parsed); other == variant && !reflect.DeepEqual(parsed, key.Addr().Interface()) {
+				if again, _ := format.Identity(parsed); again != id {
+					t.Fatalf("seed %d: the text of %#v is read as %#v", seed, key, parsed)
+				}
+			}
 		}
 		return entry{text, variant}
 	}
@@ -128,7 +137,7 @@ func checkRandomKeys(t *testing.T, seed uint64, typ reflect.Type, count int) {
 		}
 		owners[e] = key.Interface()
 
-		owned := format.Own(equal)
+		owned := reflect.ValueOf(format.Clone(equal.Addr().Interface())).Elem()
 		for _, b := range twin.buffers {
 			clear(b)
 		}

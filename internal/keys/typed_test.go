@@ -29,4 +29,9 @@ func (f typed[K]) variant(key K) uint64 {
 	return id.Variant
 }
 
+func (f typed[K]) stored(key K) uint64 {
+	variant, _ := f.StoredVariant(&key)
+	return variant
+}
+
 func (f typed[K]) own(key K, id keys.ID) (K, keys.ID) { return *f.Clone(&key).(*K), f.Own(id) }

@@ -22,7 +22,7 @@ var someUUID = uuid{0x6b, 0xa7, 0xb8, 0x10, 0x9d, 0xad, 0x11, 0xd1, 0x80, 0xb4, 
 
 const someUUIDText = "6ba7b810-9dad-11d1-80b4-00c04fd430c8"
 
-// stub gives a type the UnmarshalText that the cache asks for and never calls.
+// stub gives a type an UnmarshalText that gives no key back.
 type stub struct{}
 
 func (*stub) UnmarshalText([]byte) error { panic("not implemented") }

@@ -1,95 +1,69 @@
 package keys
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
 	"fmt"
-	"strings"
+	"hash/maphash"
+	"reflect"
 	"unsafe"
 )
 
-// variant tells apart keys that have the same text, because a MarshalText leaves
-// data out. An entry may answer only a key with the same text and variant.
-//
-// It is zero for a key whose text says everything. It depends only on the key,
-// and is the same in every process and on every platform.
+// Two keys can have one text, since a MarshalText may leave data out or run it together.
+// They then share their invalidations, but never a value. Variants tell them apart.
+
+// variant is Identity.Variant. It covers all that the user's methods were given, whatever
+// they made of it, so a hit need not ask whether they lost anything.
 func (f *Format) variant(key, onHeap unsafe.Pointer) uint64 {
-	if len(f.plan.lossy) == 0 && !f.plan.nullIsAmbiguous {
-		return 0
+	var null uint64
+	if f.plan.isAmbiguousNull(key) {
+		null = 1
 	}
-	return f.plan.variant(key, onHeap)
+	if len(f.plan.marshaled) == 0 {
+		return null
+	}
+	data := make([]byte, 0, 64)
+	for _, part := range f.plan.marshaled {
+		data = appendValue(data, part.in(onHeap), maxDepth)
+	}
+	return maphash.Bytes(f.seed, data) ^ null
 }
 
-// Problem returns a sentence that says what the text of every key leaves out,
-// and what to change, or "" if nothing is known to be wrong with every key.
-func (f *Format) Problem() string {
-	for _, part := range f.plan.lossy {
-		if cause := part.probed.cause(); cause != "" {
-			return f.plan.problem(part, cause)
+func (p *plan) isAmbiguousNull(key unsafe.Pointer) bool {
+	return p.nullIsAmbiguous && !p.parts[0].valid(key)
+}
+
+// StoredVariant is the variant of key's entry in Redis, and is the same in every process and
+// on every platform. It is zero if UnmarshalText gives the key back, which only one key of each
+// text can claim. Otherwise the problem is a sentence about the key's type, and what to change.
+func (f *Format) StoredVariant(key any) (variant uint64, problem string) {
+	at := addressOf(key)
+	var data []byte
+	if f.plan.isAmbiguousNull(at) {
+		data = []byte(nullText)
+	}
+	for i, part := range f.plan.marshaled {
+		own := appendValue(nil, part.in(at), maxDepth)
+		if back, ok := roundTrip(part.in(at)); !ok || !bytes.Equal(own, appendValue(nil, back, maxDepth)) {
+			data = append(binary.AppendUvarint(data, uint64(i)), own...)
+			problem = fmt.Sprintf(lossyKeyProblem, f.plan.typ, part.typ)
 		}
-	}
-	return ""
-}
-
-// ProblemWith is Problem, and also finds what only some keys show. It is "" for
-// a key whose variant is zero. The sentence has none of the key's contents.
-func (f *Format) ProblemWith(key any) string {
-	if problem := f.Problem(); problem != "" || len(f.plan.lossy) == 0 {
-		return problem
-	}
-	onHeap := addressOf(key)
-	for _, part := range f.plan.lossy {
-		if cause := part.probed.in(part.in(onHeap)).cause(); cause != "" {
-			return f.plan.problem(part, cause)
-		}
-	}
-	return ""
-}
-
-func (p *plan) variant(key, onHeap unsafe.Pointer) uint64 {
-	var scratch [128]byte
-	data := scratch[:0]
-	if p.nullIsAmbiguous && !p.parts[0].valid(key) {
-		data = append(data, nullText...)
-	}
-	for _, part := range p.lossy {
-		v := part.in(onHeap)
-		data = append(data, part.probed.in(v).fingerprint(v)...)
 	}
 	if len(data) == 0 {
-		return 0
+		return 0, ""
 	}
 	sum := sha256.Sum256(data)
-	return max(binary.BigEndian.Uint64(sum[:]), 1)
+	return max(binary.BigEndian.Uint64(sum[:]), 1), problem
 }
 
-func (p *plan) problem(part part, cause string) string {
-	return fmt.Sprintf("The key type %v can give different keys the same text, because the MarshalText of %v %s. "+
-		"Such keys get their own values, but they evict and invalidate each other. "+
-		"Remove MarshalText and UnmarshalText from %v (if it gets them from an embedded field, give that field a name), "+
-		"and the cache will write every field itself.", p.typ, part.typ, cause, part.typ)
-}
+const lossyKeyProblem = "Keys of type %v may share a text, because the UnmarshalText of %v does not give back all that its MarshalText was given. " +
+	"Such keys get their own values, but they evict and invalidate each other. If they mean the same, set Normalize. " +
+	"Otherwise remove both methods (if they come from an embedded field, give that field a name), and the cache will write every field itself."
 
-// cause ends the sentence "MarshalText ...", or is "" if nothing is lost.
-func (l lostFields) cause() string {
-	switch {
-	case len(l.omitted) > 0:
-		return "leaves out " + namesOf(l.omitted)
-	case len(l.merged) > 0:
-		return "does not mark the boundary between " + namesOf(l.merged)
-	default:
-		return ""
-	}
-}
-
-func namesOf(fields []*field) string {
-	names := make([]string, len(fields))
-	for i, f := range fields {
-		names[i] = strings.TrimPrefix(f.name, ".")
-	}
-	last := len(names) - 1
-	if last == 0 {
-		return "the field " + names[0]
-	}
-	return "the fields " + strings.Join(names[:last], ", ") + " and " + names[last]
+// roundTrip returns what v's text is read as.
+func roundTrip(v reflect.Value) (back reflect.Value, ok bool) {
+	back = reflect.New(v.Type()).Elem()
+	text, ok := tryMarshal(v)
+	return back, ok && tryUnmarshal(back, text)
 }

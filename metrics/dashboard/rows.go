@@ -236,9 +236,10 @@ var rows = []row{
 			queries: []query{{"{{cache}}", perCache("lease_waits_total")}},
 		},
 		{
-			title: "Limits exceeded", unit: perSecond, help: "Values over MaxValueBytes, journals over MaxJournal, and misses for tags over MaxTags.",
+			title: "Limits exceeded", unit: perSecond, help: "Values that are too large or cannot be stored, journals over MaxJournal, and misses for tags over MaxTags.",
 			queries: []query{
 				{"{{cache}} oversized values", perCache("oversized_values_total")},
+				{"{{cache}} unstorable values", perCache("unstorable_values_total")},
 				{"{{cache}} journal overflows", perCache("journal_overflows_total")},
 				{"{{cache}} forgotten tag misses", perCache("forgotten_tag_misses_total")},
 			},

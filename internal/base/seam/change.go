@@ -3,6 +3,9 @@ package seam
 import (
 	"iter"
 	"slices"
+
+	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 // Change is what a write invalidates in one cache. It has the same form from the call
@@ -44,4 +47,20 @@ func (ch Change) Parts(size int) iter.Seq[Change] {
 			}
 		}
 	}
+}
+
+// InEveryZone returns ch with what it takes to reach its keys' times in the other zones: each
+// text in UTC, and the tag that an entry has if its own text is in another zone.
+func (ch Change) InEveryZone() Change {
+	ch.Keys, ch.Tags = slices.Clip(ch.Keys), slices.Clip(ch.Tags)
+	for _, text := range ch.Keys {
+		utc, hasTime := keys.InUTC(text)
+		if hasTime {
+			ch.Tags = append(ch.Tags, format.ZoneTag(utc))
+		}
+		if utc != text {
+			ch.Keys = append(ch.Keys, utc)
+		}
+	}
+	return ch
 }

@@ -26,8 +26,8 @@ func (BuildsPausedError) Error() string { return "builds of the filter are pause
 
 // FilterOwner is what a filter needs from its cache.
 type FilterOwner struct {
-	// Hash returns the hash of a key's text, given a pointer to the key.
-	Hash       func(key any) (uint64, error)
+	// Hashes calls add with the hashes by which a key is known, given a pointer to it.
+	Hashes     func(key any, add func(hash uint64)) error
 	Shared     SharedFilter // Nil if the cache has no L2.
 	ReplicaLag time.Duration
 	Logger     *slog.Logger

@@ -34,6 +34,8 @@ type Cache struct {
 	// ReplicaLag is how long after a write the cache's loader may still read the old row.
 	ReplicaLag time.Duration
 	Listener   Listener
+	// Normalize, which may be nil, returns the text of the key that the cache uses for another.
+	Normalize func(text string) string
 	// Warn is told, in whole sentences, what keeps Redis from serving the cache well.
 	Warn func(string)
 }
@@ -65,6 +67,8 @@ type Remote interface {
 
 	// Get reads entries.
 	Get(ctx context.Context, keys []*KeyState)
+	// CheckNewTags judges again each Hit that has NewTags.
+	CheckNewTags(ctx context.Context, keys []*KeyState)
 	// Acquire takes each lease, unless it is held or the entry is no longer the one seen.
 	Acquire(ctx context.Context, keys []*KeyState)
 	// Renew extends leases. It must be called every third of LeaseTTL.
@@ -126,6 +130,8 @@ type KeyState struct {
 	Variant uint64
 	Status  Status
 	Entry   Entry
+	// NewTags marks a Hit to whose tags the caller has added. It counts only once CheckNewTags has passed it.
+	NewTags bool
 	// Doubtful marks a Hit that an invalidation may have failed to remove.
 	Doubtful bool
 	// Unchecked is for how long before the call a Clear or a tag may have gone unheard.

@@ -1,4 +1,4 @@
-// Package warning collects what a cache cannot get right by itself.
+// Package warning collects the costs that a cache cannot avoid by itself.
 //
 // A cache does not refuse a key type, a value or a loader that it has doubts about,
 // since the program may work well enough with it. It says once what is wrong and

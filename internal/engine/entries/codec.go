@@ -3,16 +3,18 @@
 package entries
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/tiercache/tiercache/fallback"
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/engine/local"
-	"github.com/tiercache/tiercache/internal/redis/format"
+	"github.com/tiercache/tiercache/internal/value"
 	"github.com/tiercache/tiercache/internal/value/codecs"
 )
 
@@ -34,11 +36,15 @@ type Codec struct {
 	// Trust is how long a copy is served without asking Redis again. It is zero in
 	// a cache without Redis, whose copies are trusted for as long as they live.
 	Trust time.Duration
+
+	// Unstorable counts the values that stay in this process, since no bytes would give them back.
+	Unstorable atomic.Uint64
 }
 
 // Decode returns the entry that Redis gave in state, or nil if there is none that
-// the codec can read.
-func (c *Codec) Decode(state *seam.KeyState, asked local.Moment) *local.Entry {
+// the codec can read. The writer's Tags may have been another function than ours, so it
+// adds to state any tags that the entry lacks. See KeyState.NewTags.
+func (c *Codec) Decode(key Key, state *seam.KeyState, asked local.Moment) *local.Entry {
 	if state.Status != seam.Hit {
 		return nil
 	}
@@ -48,12 +54,17 @@ func (c *Codec) Decode(state *seam.KeyState, asked local.Moment) *local.Entry {
 	if !c.Payloads.Decode(state.Entry, c.Values.Of(e)) {
 		return nil
 	}
-	return c.describe(e, &state.Entry, state.Variant, asked)
+	var value any
+	if !state.Entry.Absent {
+		value = c.Values.Of(e)
+	}
+	state.NewTags = addMissing(&state.Entry.Tags, c.tagsOf(key, value))
+	return c.describe(e, &state.Entry, key.Variant, asked)
 }
 
 // Encode prepares a value that was current at asked for both tiers. L1 gets the
 // value as it comes back from the codec, so that every tier returns the same thing.
-func (c *Codec) Encode(key any, variant uint64, loaded any, asked local.Moment) (stored seam.Entry, e *local.Entry, err error) {
+func (c *Codec) Encode(key Key, loaded any, asked local.Moment) (stored seam.Entry, e *local.Entry, err error) {
 	defer func() {
 		if cause := recover(); cause != nil { // Its text is left out, since it may quote the value.
 			err = fmt.Errorf("the Codec, TTLFor or Tags panicked with a %T\n\n%s", cause, debug.Stack())
@@ -61,30 +72,35 @@ func (c *Codec) Encode(key any, variant uint64, loaded any, asked local.Moment) 
 	}()
 	stored, e = seam.Entry{LoadedAt: asked.At, Deadline: mono.Never}, c.Values.New()
 	value := c.Values.Of(e)
-	if stored.Payload, stored.Shape, err = c.Payloads.Encode(loaded, value); err != nil {
+	stored.Payload, stored.Shape, err = c.Payloads.Encode(loaded, value)
+	unstorable := isUnstorable(err)
+	if err != nil && !unstorable {
 		return stored, nil, err
 	}
 	if c.TTLFor != nil {
-		stored.Deadline = asked.At.Add(max(c.TTLFor(key, value), 0))
+		stored.Deadline = asked.At.Add(max(c.TTLFor(key.Value, value), 0))
 	}
 	stored.FreshUntil = min(asked.At.Add(c.jitteredTTL()), stored.Deadline)
 	stored.KeepUntil = min(stored.FreshUntil.Add(max(c.StaleWhileRevalidate, c.Fallback.Window())), stored.Deadline)
-	if c.Tags != nil {
-		tags := c.Tags(key, value)
-		if len(tags) > format.MaxTags {
-			return stored, nil, fmt.Errorf("too many tags from Config.Tags: it returned %d, and the limit is %d", len(tags), format.MaxTags)
-		}
-		stored.Tags = format.Hashes(tags)
+	if unstorable {
+		c.Unstorable.Add(1)
+		stored.KeepUntil = asked.At
 	}
-	return stored, c.describe(e, &stored, variant, asked), nil
+	stored.Tags = c.tagsOf(key, value)
+	return stored, c.describe(e, &stored, key.Variant, asked), nil
+}
+
+func isUnstorable(err error) bool {
+	_, is := errors.AsType[*value.Unstorable](err)
+	return is
 }
 
 // EncodeAbsence is Encode for a row that does not exist.
-func (c *Codec) EncodeAbsence(variant uint64, asked local.Moment) (seam.Entry, *local.Entry) {
+func (c *Codec) EncodeAbsence(key Key, asked local.Moment) (seam.Entry, *local.Entry) {
 	until := asked.At.Add(c.NotFoundTTL)
-	stored := seam.Entry{Absent: true, LoadedAt: asked.At, FreshUntil: until, Deadline: until, KeepUntil: until}
+	stored := seam.Entry{Absent: true, Tags: c.tagsOf(key, nil), LoadedAt: asked.At, FreshUntil: until, Deadline: until, KeepUntil: until}
 	stored.Payload, stored.Shape = c.Payloads.EncodeAbsence()
-	return stored, c.describe(c.Values.New(), &stored, variant, asked)
+	return stored, c.describe(c.Values.New(), &stored, key.Variant, asked)
 }
 
 // describe fills in e, all but its value, and returns it.
@@ -121,3 +137,12 @@ func (c *Codec) Revalidatable(e *local.Entry, now mono.Time) bool {
 func (c *Codec) UsableAsFallback(e *local.Entry, now mono.Time) bool {
 	return e != nil && !e.Absent && now < e.Deadline && c.Fallback.Holds(e.FreshUntil, now)
 }
+
+// Found is an entry from Redis that has been decoded.
+type Found struct {
+	State *seam.KeyState
+	Entry *local.Entry // Nil if it is of no use.
+}
+
+// NeedsCheck reports whether there is an entry which cannot be believed on Redis's word alone.
+func (f *Found) NeedsCheck() bool { return f.Entry != nil && f.State.NewTags }

@@ -17,6 +17,7 @@
 //
 //	join.go     start          Join the key's flight, or start one.
 //	lease.go    awaitingLease  Poll Redis for the result of the lease's holder.
+//	found.go    awaitingLease  Take an entry that Redis has by now.
 //	queue.go    queued         Form batches with the other flights that wait.
 //	admit.go    queued         Wait for the limiter, and ask the breaker.
 //	lease.go    admitted       Take the lease.

@@ -3,6 +3,8 @@ package load
 import (
 	"errors"
 	"fmt"
+
+	"github.com/tiercache/tiercache/internal/keys"
 )
 
 // Package tiered exports and documents these.
@@ -20,5 +22,8 @@ var (
 	errNoRecheck = fmt.Errorf("%w: the batch failed, and there was no room to find the key at fault", ErrOverloaded)
 	// errSomeAbsent is the result of a batch in which some key, it is not known which, has no row.
 	errSomeAbsent = errors.New("tiered: one of the keys has no row")
-	errOwnKey     = errors.New("tiered: a loader asked for the key that it is loading")
+	// errOtherSpelling is an invalid key's, so that a batch is halved until that key is alone.
+	errOtherSpelling = fmt.Errorf("%w: LoadMany left it out, but returned a row under a key that was not asked for; "+
+		"if the database spells keys in its own way, such as in their case, padding or time zone, set Config.Normalize", keys.ErrInvalid)
+	errOwnKey = errors.New("tiered: a loader asked for the key that it is loading")
 )

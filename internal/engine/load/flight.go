@@ -6,6 +6,7 @@ import (
 
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/spans"
+	"github.com/tiercache/tiercache/internal/engine/entries"
 	"github.com/tiercache/tiercache/internal/engine/local"
 	"github.com/tiercache/tiercache/internal/keys"
 	"github.com/tiercache/tiercache/internal/redis/format"
@@ -17,6 +18,8 @@ type Miss struct {
 	Key  any
 	ID   keys.Identity
 	Text string
+	// Variant is that of the key's entry in Redis.
+	Variant uint64
 
 	// Load is the function given to GetOrLoad, or nil.
 	Load     func(context.Context) (any, error)
@@ -43,7 +46,12 @@ type Miss struct {
 	// Expired says that the read found a value that has run out.
 	Expired bool
 
-	span spans.Span // The caller's, or nil.
+	span   spans.Span // The caller's, or nil.
+	caller uint64     // See batchGroup.
+}
+
+func (m *Miss) key() entries.Key {
+	return entries.Key{Value: m.Key, Text: m.Text, Variant: m.ID.Variant}
 }
 
 // Flight is the load of one key, shared by the callers in this process.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/base/spans"
 	"github.com/tiercache/tiercache/internal/engine/local"
 	"github.com/tiercache/tiercache/internal/keys"
 )
@@ -19,7 +20,7 @@ const maxRefreshes = 10_000
 // overlapping keys cannot each wait for a flight that the other has yet to send.
 func (r *Runner) Start(ctx context.Context, misses []Miss) []Ticket {
 	values, parent := r.LoaderValues(ctx), CallerIn(ctx)
-	r.noteSpan(ctx, misses)
+	r.noteCaller(ctx, misses)
 	tickets := make([]Ticket, len(misses))
 	var together []*Flight
 	for i := range misses {
@@ -100,7 +101,7 @@ func (r *Runner) joinOrStart(values context.Context, m *Miss, parent *Caller) (t
 // Refresh rebuilds in the background the values that reads were served stale.
 func (r *Runner) Refresh(ctx context.Context, misses []Miss) {
 	values := r.LoaderValues(ctx)
-	r.noteSpan(ctx, misses)
+	r.noteCaller(ctx, misses)
 	var flights []*Flight
 	for i := range misses {
 		m := &misses[i]
@@ -138,7 +139,7 @@ func (r *Runner) newFlight(values context.Context, m *Miss, kind kind, now local
 		miss: *m, kind: kind, began: now, values: values, trace: r.newTrace(m.span),
 		unbatched:  m.Load != nil || r.cfg.LoadMany == nil || r.cfg.Health.mustLoadAlone(m.ID),
 		fromLoader: parent != nil && !m.OneOfMany,
-		redis:      seam.KeyState{Key: m.Text, Variant: m.ID.Variant, Seen: m.Seen, Holder: m.Holder},
+		redis:      seam.KeyState{Key: m.Text, Variant: m.Variant, Seen: m.Seen, Holder: m.Holder},
 		lease:      leaseWait{plan: waitForHolder},
 		priority:   m.Priority, parent: parent,
 		completed: make(chan struct{}),
@@ -167,4 +168,19 @@ func (r *Runner) LoaderValues(caller context.Context) context.Context {
 		}
 	}
 	return context.Background()
+}
+
+// noteCaller tells misses who has asked for them.
+func (r *Runner) noteCaller(ctx context.Context, misses []Miss) {
+	var span spans.Span
+	if r.cfg.Tracer != nil {
+		span = r.cfg.Tracer.SpanIn(ctx)
+	}
+	var caller uint64
+	if r.cfg.LoadContext != nil && !r.cfg.Partitioned {
+		caller = r.callers.Add(1)
+	}
+	for i := range misses {
+		misses[i].span, misses[i].caller = span, caller
+	}
 }

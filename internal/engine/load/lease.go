@@ -2,14 +2,11 @@ package load
 
 import (
 	"context"
-	"slices"
-	"sync"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/task"
-	"github.com/tiercache/tiercache/internal/engine/local"
 	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
@@ -73,7 +70,8 @@ func (r *Runner) acquireLeases(c *call) {
 		if !f.lease.wanted() || holdsLease(f) {
 			continue
 		}
-		if r.completeFromRedis(f, c.asked) || !f.lease.wanted() {
+		// An entry that needs a check is left to the poll, which holds no permit meanwhile.
+		if found := r.decodeReply(f, c.asked); !found.NeedsCheck() && r.completeFromRedis(f, found) || !f.lease.wanted() {
 			continue
 		}
 		if f.redis.Holder == "" { // Another load has come and gone, and its entry is of no use.
@@ -106,7 +104,7 @@ func (r *Runner) poll(flights []*Flight, pause time.Duration) {
 		if states := redisStates(flights, wantsLease); len(states) > 0 {
 			r.cfg.Leases.Get(ctx, states)
 		}
-		flights = slices.DeleteFunc(flights, func(f *Flight) bool { return f.lease.wanted() && r.completeFromRedis(f, asked) })
+		flights = r.takeReplies(ctx, flights, asked)
 		r.learnFromEndedLeases(ctx, flights)
 		var waiting, toLoad []*Flight
 		for _, f := range flights {
@@ -120,33 +118,6 @@ func (r *Runner) poll(flights []*Flight, pause time.Duration) {
 		r.enqueue(toLoad)
 		flights = waiting
 	}
-}
-
-// completeFromRedis completes f if Redis has answered with an entry that was fresh
-// when f began. If Redis has failed, or cannot be believed, f gives up its lease.
-func (r *Runner) completeFromRedis(f *Flight, asked local.Moment) bool {
-	reply := &f.redis
-	if reply.Status == seam.Unavailable || (reply.Status == seam.Hit && reply.Doubtful) {
-		f.lease.plan = withoutLease
-		return false
-	}
-	if reply.Status != seam.Hit || reply.Entry.FreshUntil <= f.began.At {
-		return false
-	}
-	// The codec gets a goroutine of its own. If it called runtime.Goexit in this
-	// one, the flight would never complete.
-	var e *local.Entry
-	var decoding sync.WaitGroup
-	decoding.Go(func() { e = r.cfg.Codec.Decode(reply, asked) })
-	decoding.Wait()
-	if e == nil || e.FreshUntil <= f.began.At || (f.kind == refresh && e.FreshUntil <= mono.Now()) {
-		return false
-	}
-	if !e.Absent {
-		r.cfg.RowFound(f.miss.Text)
-	}
-	r.complete(f, Result{Outcome: FoundInRedis, Entry: e}, e)
-	return true
 }
 
 // learnFromEndedLeases looks at the flights whose holder has gone and left no result. If

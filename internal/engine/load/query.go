@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -9,13 +10,8 @@ import (
 	"github.com/tiercache/tiercache/internal/keys"
 )
 
-const (
-	notFoundInBatchWarning = "LoadMany returned an error that says that a row is missing, so its batch is halved until that row is found. " +
-		"To save those calls, leave a missing row out of the map and return no error."
-	unaskedRowsWarning = "LoadMany left out keys that it was asked for, and returned rows under keys that nobody asked for. " +
-		"The missing keys are cached as not found. If the database spells a key differently, in its case, padding or time zone, " +
-		"put each row under the key as it was asked for."
-)
+const notFoundInBatchWarning = "LoadMany returned an error that says that a row is missing, so its batch is halved until that row is found. " +
+	"To save those calls, leave a missing row out of the map and return no error."
 
 // Row is a value that LoadMany has returned, with its key.
 type Row struct{ Key, Value any }
@@ -34,11 +30,11 @@ func (r *Runner) loadRows(ctx context.Context, c *call) ([]row, error) {
 	}
 	rows := make([]row, len(c.flights))
 	for i, f := range c.flights {
-		row, variant := &rows[i], f.miss.ID.Variant
+		row := &rows[i]
 		if values[i] != nil {
-			row.forRedis, row.entry, row.err = r.cfg.Codec.Encode(f.miss.Key, variant, values[i], c.asked)
+			row.forRedis, row.entry, row.err = r.cfg.Codec.Encode(f.miss.key(), values[i], c.asked)
 		} else {
-			row.forRedis, row.entry = r.cfg.Codec.EncodeAbsence(variant, c.asked)
+			row.forRedis, row.entry = r.cfg.Codec.EncodeAbsence(f.miss.key(), c.asked)
 		}
 	}
 	return rows, nil
@@ -79,7 +75,11 @@ func (r *Runner) askLoader(ctx context.Context, c *call) ([]any, error) {
 			wanted[i] = f.miss.Key
 		}
 		rows, err := r.cfg.LoadMany(ctx, wanted)
-		return r.match(c.flights, rows), err
+		if err != nil && !r.isNotFound(err) {
+			return nil, err
+		}
+		values, mismatch := r.match(c.flights, rows)
+		return values, cmp.Or(mismatch, err)
 	}
 	var value any
 	var err error
@@ -96,26 +96,28 @@ func (r *Runner) askLoader(ctx context.Context, c *call) ([]any, error) {
 
 // match returns each flight's value among rows, or nil. It goes by the keys' identities, since
 // == tells apart two time.Time values whose locations are equal but were loaded twice.
-func (r *Runner) match(flights []*Flight, rows []Row) []any {
+func (r *Runner) match(flights []*Flight, rows []Row) ([]any, error) {
 	byKey := make(map[keys.Identity]any, len(flights))
 	for _, f := range flights { // A key has two flights if it was invalidated while the first one queued.
 		byKey[f.miss.ID] = nil
 	}
-	unasked := false
-	for _, row := range rows {
-		id, err := r.cfg.Keys.Identity(row.Key)
-		if _, asked := byKey[id]; asked && err == nil {
-			byKey[id] = row.Value
-		} else {
-			unasked = true
+	claim := func(key, value any) bool {
+		id, err := r.cfg.Keys.Identity(key)
+		have, asked := byKey[id]
+		if asked && err == nil && have == nil {
+			byKey[id] = value
 		}
+		return asked && err == nil
 	}
+	// A row under the very key that was asked for comes before one under another spelling.
+	rows = slices.DeleteFunc(rows, func(row Row) bool { return claim(row.Key, row.Value) })
+	rows = slices.DeleteFunc(rows, func(row Row) bool { return claim(r.cfg.Normalize(row.Key), row.Value) })
 	values := make([]any, len(flights))
 	for i, f := range flights {
 		values[i] = byKey[f.miss.ID]
 	}
-	if unasked && slices.Contains(values, nil) {
-		r.cfg.Cache.Warnings.Add(unaskedRowsWarning)
+	if len(rows) > 0 && r.cfg.Keys.HasSpellings() && slices.Contains(values, nil) {
+		return nil, errOtherSpelling
 	}
-	return values
+	return values, nil
 }

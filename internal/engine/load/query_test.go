@@ -24,9 +24,9 @@ func TestKeyWithTwoFlightsDoesNotHideARowUnderAnEqualKey(t *testing.T) {
 		}
 		flights = append(flights, &Flight{miss: Miss{Key: &key, ID: id}})
 	}
-	r := Runner{cfg: Config{Keys: format}}
-	got := r.match(flights, []Row{{&twice, "first"}, {new(day(2)), "second"}})
-	if want := []any{"first", "first", "second", nil}; !slices.Equal(got, want) {
+	r := Runner{cfg: Config{Keys: format, Normalize: func(key any) any { return key }}}
+	got, err := r.match(flights, []Row{{&twice, "first"}, {new(day(2)), "second"}})
+	if want := []any{"first", "first", "second", nil}; !slices.Equal(got, want) || err != nil {
 		t.Errorf("the answers are %v, want %v", got, want)
 	}
 }

@@ -24,17 +24,22 @@ const (
 // batchGroup is what the flights of one call have in common.
 type batchGroup struct {
 	partition string
+	// caller numbers the call that started the flights, if their loader sees its context
+	// values and nothing says which callers have the same ones. Otherwise it is zero.
+	caller uint64
 	// strict keeps apart the flights whose loader must be given no stale value or substitute
 	// by other caches. The callers of the others may be glad of one.
 	strict bool
 }
 
-func (f *Flight) group() batchGroup { return batchGroup{f.miss.Partition, f.miss.Strict} }
+func (f *Flight) group() batchGroup {
+	return batchGroup{f.miss.Partition, f.miss.caller, f.miss.Strict}
+}
 
 func (g batchGroup) compare(other batchGroup) int {
 	switch {
 	case g.strict == other.strict:
-		return cmp.Compare(g.partition, other.partition)
+		return cmp.Or(cmp.Compare(g.partition, other.partition), cmp.Compare(g.caller, other.caller))
 	case g.strict:
 		return 1
 	default:

@@ -29,16 +29,21 @@ type Config struct {
 	LoadTimeout time.Duration
 	MaxBatch    int
 	MaxNotFound int
+	// Partitioned says that each Miss names its tenant.
+	Partitioned bool
 
-	Keys    *keys.Format
-	Limiter *limiter.Limiter
-	Health  *Health
-	Local   *local.Tier
-	Leases  Leases // Nil if the cache has no Redis.
-	Codec   *entries.Codec
-	Tracer  spans.Tracer // It may be nil.
+	Keys      *keys.Format
+	Normalize func(key any) any
+	Limiter   *limiter.Limiter
+	Health    *Health
+	Local     *local.Tier
+	Leases    Leases // Nil if the cache has no Redis.
+	Codec     *entries.Codec
+	Tracer    spans.Tracer // It may be nil.
 	// Tasks runs the goroutines of loads. Stopping it ends every flight.
 	Tasks *task.Group
+	// Check takes the entry out of each of list that cannot be shown to be current.
+	Check func(ctx context.Context, list []*entries.Found)
 	// RowFound is told the text of each key that turned out to have a row.
 	RowFound func(text string)
 }
@@ -59,7 +64,8 @@ type Leases interface {
 type Runner struct {
 	cfg       Config
 	queue     queue
-	refreshes atomic.Int64 // The number of flights that run in the background.
+	refreshes atomic.Int64  // The number of flights that run in the background.
+	callers   atomic.Uint64 // The last number that was given to a caller. See batchGroup.
 	absences  absenceQuota
 	rechecks  rechecks
 	headroom  headroom

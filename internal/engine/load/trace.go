@@ -85,17 +85,6 @@ func (t *Trace) setLoad(span spans.Span) {
 	t.load = span
 }
 
-// noteSpan gives misses the span of their caller.
-func (r *Runner) noteSpan(caller context.Context, misses []Miss) {
-	if r.cfg.Tracer == nil {
-		return
-	}
-	span := r.cfg.Tracer.SpanIn(caller)
-	for i := range misses {
-		misses[i].span = span
-	}
-}
-
 // newTrace returns the Trace of a new flight, given its first caller's span.
 func (r *Runner) newTrace(caller spans.Span) *Trace {
 	if r.cfg.Tracer == nil {

@@ -8,6 +8,7 @@ import (
 	"weak"
 
 	"github.com/tiercache/tiercache/internal/base/recent"
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 const (
@@ -95,7 +96,7 @@ func (l *invalidationLog) addTags(tags []uint64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	now := l.tick.Add(1)
-	for _, tag := range tags {
+	for _, tag := range append(slices.Clip(tags), format.AnyTag) {
 		l.recent.Add(tag, now, recentTags)
 		if w := l.watched[tag].Value(); w != nil {
 			w.invalidated.Store(now)

@@ -10,14 +10,12 @@
 package local
 
 import (
-	"reflect"
 	"sync"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/keys"
-	"github.com/tiercache/tiercache/internal/value"
 	"github.com/tiercache/tiercache/l1"
 )
 
@@ -128,8 +126,7 @@ func (t *Tier) keep(id keys.ID, e *Entry) {
 		t.l1.Delete(id)
 		return
 	}
-	v := t.values.Of(e)
-	size := value.PlanOf(reflect.TypeOf(v).Elem()).Size(v)
+	size := t.values.Plan.Size(t.values.Of(e))
 	if e.Tags != nil {
 		t.invalidations.watch(e.Tags)
 		size += e.Tags.size()

@@ -3,6 +3,8 @@ package local
 import (
 	"reflect"
 	"unsafe"
+
+	"github.com/tiercache/tiercache/internal/value"
 )
 
 // record is how every Entry lies in memory: at the head of its value. L1 keeps the two in one
@@ -19,6 +21,7 @@ func ValueOf[V any](e *Entry) *V { return &(*record[V])(unsafe.Pointer(e)).Value
 // that holds a pointer to it.
 type Values struct {
 	Type, record reflect.Type
+	Plan         *value.Plan
 	// New returns an entry whose value is zero. There is no other way to make an Entry.
 	New func() *Entry
 	// Of is ValueOf.
@@ -28,7 +31,7 @@ type Values struct {
 // ValuesOf returns the Values for the type V.
 func ValuesOf[V any]() Values {
 	return Values{
-		Type: reflect.TypeFor[V](), record: reflect.TypeFor[record[V]](),
+		Type: reflect.TypeFor[V](), record: reflect.TypeFor[record[V]](), Plan: value.PlanOf(reflect.TypeFor[V]()),
 		New: func() *Entry { return &new(record[V]).Entry },
 		Of:  func(e *Entry) any { return ValueOf[V](e) },
 	}

@@ -25,8 +25,12 @@ const (
 	kindLease  = 'l'
 )
 
-// MaxTags is the most tags that one entry carries.
-const MaxTags = 32
+const (
+	// MaxTags is the most tags that one entry carries.
+	MaxTags = 10_000
+	// tagsInHead is how many of them come before the payload. The others are in the trailer.
+	tagsInHead = 32
+)
 
 // Token proves a lease: Redis's time when it was granted, then the holder's nonce.
 type Token string
@@ -101,11 +105,9 @@ func (e *Entry) Encode(token Token, payload []byte) []byte {
 		length |= hiddenBit
 	}
 	b = binary.BigEndian.AppendUint32(b, length)
-	b = append(b, byte(len(e.Tags)))
-	for _, tag := range e.Tags {
-		b = binary.BigEndian.AppendUint64(b, tag)
-	}
-	return append(b, payload...)
+	first := e.Tags[:min(len(e.Tags), tagsInHead)]
+	b = appendHashes(append(b, byte(len(first))), first)
+	return e.appendTrailer(append(b, payload...))
 }
 
 // ParseEntry splits raw into an entry and its payload. It reports false for a
@@ -116,7 +118,8 @@ func ParseEntry(raw string) (e Entry, payload string, ok bool) {
 	}
 	tags := int(raw[atTagCount])
 	start := atTags + 8*tags
-	if tags > MaxTags || uint64(len(raw)) != uint64(start)+number(raw[atPayloadLen:atTagCount])&^hiddenBit {
+	end := uint64(start) + number(raw[atPayloadLen:atTagCount])&^hiddenBit
+	if tags > tagsInHead || uint64(len(raw)) < end {
 		return Entry{}, "", false
 	}
 	e = Entry{
@@ -132,10 +135,10 @@ func ParseEntry(raw string) (e Entry, payload string, ok bool) {
 	if number(raw[atPayloadLen:atTagCount])&hiddenBit != 0 {
 		e.Shape |= ShapeHidden
 	}
-	if e.LoadedAt < 0 || e.FreshUntil < 0 || e.Deadline < 0 {
+	if e.LoadedAt < 0 || e.FreshUntil < 0 || e.Deadline < 0 || !e.parseTrailer(raw[end:]) {
 		return Entry{}, "", false
 	}
-	return e, raw[start:], true
+	return e, raw[start:end], true
 }
 
 // shapeMark starts a write ID that has a shape in it. The first release only compares

@@ -88,3 +88,9 @@ func Hashes(texts []string) []uint64 {
 	}
 	return hashes
 }
+
+// AnyTag, among an entry's tags, stands for every tag of its cache.
+const AnyTag uint64 = 0
+
+// ZoneTag returns the tag of the entries whose keys are in other zones than UTC, given their text in UTC.
+func ZoneTag(utc string) uint64 { return Hash("\x00zone " + utc) }

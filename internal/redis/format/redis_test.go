@@ -208,7 +208,7 @@ func TestWhatIsWrittenMatchesTheGoldenData(t *testing.T) {
 	s.loading = nil
 	s.want(7, "not found")
 	readGolden(t, "entry-sealed").check(t, s.raw(entryKey))
-	readGolden(t, "entry-absent").check(t, s.raw(absentKey))
+	readGolden(t, "entry-absent-tagged").check(t, s.raw(absentKey))
 	e, _, _ := format.ParseEntry(s.raw(entryKey))
 	if now := s.rdb.Time(ctx).Val().UnixMicro(); !slices.IsSorted([]int64{began, e.Generation, e.LoadedAt, now}) {
 		t.Errorf("%+v is not in Redis's microseconds, from %d to %d", e, began, now)

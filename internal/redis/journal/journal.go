@@ -243,6 +243,9 @@ func (j *Journal) Latest(item Item) *Write {
 // Holds reports whether item is undelivered.
 func (j *Journal) Holds(item Item) bool { return j.Latest(item) != nil }
 
+// HoldsTags reports whether any tag is undelivered.
+func (j *Journal) HoldsTags() bool { return j.counts[Tag].Load() > 0 }
+
 // Overdue returns the items that a round has yet to send. It leaves out
 // those for which their writer's first attempt may be enough.
 func (j *Journal) Overdue(round uint64) []Pending {
