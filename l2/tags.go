@@ -172,7 +172,7 @@ func (ns *namespace) judgeByRecords(state *seam.KeyState, records map[uint64]tag
 	}
 	if mono.Now() < state.Entry.FreshUntil && ns.control.forgottenTagMisses.Add(1) == 1 {
 		ns.cfg.Logger.Warn("tiercache: fresh entries count as misses, because Redis has forgotten which tags were invalidated after them; "+
-			"either more than MaxTags came within a TTL, or Redis evicted their record, or an earlier release is invalidating tags",
+			"either more than MaxTags came within a TTL, or Redis evicted their record",
 			"cache", ns.name, "limit", ns.cfg.MaxTags)
 	}
 	return seam.Miss

@@ -20,7 +20,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-          fetch-depth: 0 # make apicheck and make test-mixed build the first release.
+          fetch-depth: 0 # make apicheck and make test-mixed build the last release.
       - uses: actions/setup-go@v6
         with:
           go-version: 1.26.x

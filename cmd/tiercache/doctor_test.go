@@ -33,7 +33,7 @@ func TestDoctorNamesEachMissingPermission(t *testing.T) {
 		}
 		harness.SetUser(server, append(acl, "-"+command)...)
 		status := 1
-		if slices.Contains([]string{"info", "pubsub|numsub", "rename", "pexpiretime", "zscore"}, command) {
+		if slices.Contains([]string{"info", "pubsub|numsub"}, command) {
 			status = 0
 		}
 		op.run("doctor").want(status, "may not run "+command+".", "ACL SETUSER app "+rule)

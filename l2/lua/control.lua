@@ -32,7 +32,7 @@
 local control, tags, archive = KEYS[1], KEYS[2], KEYS[5]
 local KEEP = 30 * 86400e3 -- How long the keys outlast their last use, at most, in ms.
 local MOST_FIELDS = 4096 -- The list of servers only grows, so past this it starts afresh.
-local TABLE_SIZE = 10000 -- The first release lists the whole tag table, so it must not grow.
+local TABLE_SIZE = 10000 -- Older tags go to the archive, where they take less memory.
 local BLOCK = 1000 -- The archive forgets this many tags at a time.
 local HOUR = 3600e6 -- In µs.
 
@@ -68,15 +68,14 @@ local function read(...)
 end
 
 local stored = read('HMGET', control, 'format', 'latest', 'floor', 'cleared', 'tagfloor', 'tags',
-  'tracked', 'unannounced', 'lifetime', 'lifetimeat')
+  'unannounced', 'lifetime', 'lifetimeat')
 if (tonumber(stored[1]) or 0) > 1 then
   return redis.error_reply('ERR the control key was written in a later format')
 end
 local latest, floor, cleared = tonumber(stored[2]), tonumber(stored[3]), tonumber(stored[4])
 local tagFloor, tagCount = tonumber(stored[5]), tonumber(stored[6])
--- The first release does not record whether its messages were published.
-local unannounced = stored[7] == stored[2] and tonumber(stored[8]) or latest or 0
-local lifetime, lifetimeAt = tonumber(stored[9]) or 0, tonumber(stored[10]) or 0
+local unannounced = tonumber(stored[7]) or latest or 0
+local lifetime, lifetimeAt = tonumber(stored[8]) or 0, tonumber(stored[9]) or 0
 
 -- After a restart, Redis may hold entries whose invalidations it has forgotten,
 -- so the floor has to rise. After a failover it may hold such entries too, but
@@ -121,8 +120,8 @@ restarted = restarted or (behind and confirmed > latest)
 local foreign = behind and not restarted
 
 -- Moves the oldest tags out of the table, and returns them as name, score, name...
--- It also returns those that stay and share the new tagFloor as their score: the
--- first release could drop them later without moving tagFloor.
+-- It also returns those that stay and share the new tagFloor as their score. A
+-- later trim skips what is not above tagFloor, so they reach the archive now or never.
 local function trimTable(excess)
   local oldest = redis.call('ZPOPMIN', tags, excess)
   local newest = oldest[#oldest]
@@ -204,11 +203,11 @@ if changed then
   end
   -- This comes first, so that an error below leaves an archive that does not count.
   set('floor', digits(floor), 'cleared', digits(cleared), 'tagfloor', digits(tagFloor), 'tags', tagCount,
-    'tracked', generation, 'unannounced', digits(unannounced))
+    'unannounced', digits(unannounced))
   if #trimmed > 0 then addToArchive(trimmed, formerTagFloor, ARGV[request + 2] - TABLE_SIZE) end
 elseif foreign then
   -- The caller's entries carry that generation, so the next one must be above it.
-  trySet('latest', digits(known), 'tracked', digits(known), 'unannounced', digits(unannounced))
+  trySet('latest', digits(known))
 end
 
 -- The control key, the tag table and the filter expire once nobody uses them.

@@ -27,8 +27,8 @@
 local filter, next, scanned, collected = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local step, token, ms = ARGV[1], ARGV[2], ARGV[3]
 
--- A pause is a tiny next filter with an ID of zero. The first release takes it for
--- another builder's lease, and whatever discards a build also ends the pause.
+-- A pause is a tiny next filter with an ID of zero. So whatever discards a build
+-- also ends the pause.
 local PAUSE = 'tf\1\1' .. string.rep('\0', 8)
 local ROOM = 0.75 -- The share of maxmemory that filters may fill.
 
@@ -77,7 +77,6 @@ if step == 'begin' then
   local old, length = headOf(filter), tonumber(ARGV[5])
   if old ~= ARGV[4] then return { '' } end
   if startsWith(held, PAUSE) then
-    -- The first release lengthens the key's life with each addition, so that does not count.
     if now() < (tonumber(string.sub(held, 13, 32)) or 0) then return { 'paused', string.sub(held, 33, 40) } end
   elseif redis.call('PTTL', next) > 0 then
     return { '' }
@@ -124,12 +123,7 @@ if step == 'upload' then
 elseif step == 'commit' then
   if tonumber(string.sub(held, 33, 40)) ~= tonumber(ARGV[4]) then return { '' } end
   redis.call('SETRANGE', next, 0, ARGV[5])
-  -- An ACL that was written for the first release lacks RENAME. A copy takes longer.
-  redis.pcall('RENAME', next, filter)
-  if redis.call('EXISTS', next) == 1 then
-    redis.call('BITOP', 'OR', filter, next)
-    redis.call('DEL', next)
-  end
+  redis.call('RENAME', next, filter)
   redis.call('PEXPIRE', filter, '2592000000')
   redis.pcall('PUBLISH', ARGV[6], ARGV[7]) -- Without it, processes find the filter within a second.
 end

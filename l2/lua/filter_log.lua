@@ -13,7 +13,7 @@
 -- It is safe to run late or twice because it replaces only a log that is of no
 -- use, and gives the new one a name of its own.
 local filter, log = KEYS[1], KEYS[2]
-local HEAD = 56 -- The name, the filter's ID and expiry, and the number of hashes dropped.
+local HEAD = 56 -- The name, the filter's ID, 16 unused digits, and the number of hashes dropped.
 local KEEP = 3600e3 -- How long a log outlasts its last reader, in ms.
 local none = { '', '0', '' }
 
@@ -21,17 +21,14 @@ local function padded(n) return string.format('%016.0f', n) end
 
 if redis.pcall('GETRANGE', filter, 0, #ARGV[1] - 1) ~= ARGV[1] then return none end
 
--- The first release sets bits and logs nothing. But each time that it does, it
--- also puts off the filter's expiry. So a log is whole while that has not moved.
-local expiry = redis.pcall('PEXPIRETIME', filter)
-if type(expiry) ~= 'number' then return none end
-local subject = string.sub(ARGV[1], 5, 12) .. padded(expiry)
-
+-- The last release replaces a log whose unused digits are not the filter's expiry. If
+-- they were compared here too, each release would keep replacing the other's log.
+local id = string.sub(ARGV[1], 5, 12)
 local head = redis.pcall('GETRANGE', log, 0, HEAD - 1)
-local first = type(head) == 'string' and #head == HEAD and string.sub(head, 17, 40) == subject and tonumber(string.sub(head, 41))
+local first = type(head) == 'string' and #head == HEAD and string.sub(head, 17, 24) == id and tonumber(string.sub(head, 41))
 if not first then
   local time = redis.call('TIME')
-  head, first = padded(time[1] * 1e6 + time[2]) .. subject .. padded(0), 0
+  head, first = padded(time[1] * 1e6 + time[2]) .. id .. padded(0) .. padded(0), 0
   redis.pcall('SET', log, head, 'PX', KEEP)
   if redis.pcall('GETRANGE', log, 0, HEAD - 1) ~= head then return none end
 elseif redis.call('PTTL', log) < KEEP / 2 then

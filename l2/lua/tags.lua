@@ -19,19 +19,6 @@ local tableCounts = redis.pcall('ZCARD', tags) == tonumber(stored[4])
 local head = redis.pcall('HMGET', archive, 'upto', 'floor')
 local archiveCounts = tableCounts and head[1] == tagFloor and tonumber(head[2])
 
--- An ACL that was written for the first release lacks ZSCORE. Adding zero to the
--- score of a member that exists gives the same answer.
-local mayAskForScores = true
-local function inTable(name)
-  if mayAskForScores then
-    local score = redis.pcall('ZSCORE', tags, name)
-    if type(score) ~= 'table' then return score end
-    mayAskForScores = false
-    redis.call('HDEL', control, '') -- After a write that needs no memory, a full Redis allows the others.
-  end
-  return redis.call('ZADD', tags, 'XX', 'INCR', 0, name)
-end
-
 -- A tag may have several records in its bucket. The last is the latest.
 local function inArchive(name)
   local bucket = redis.call('HMGET', archive, string.sub(name, -4))[1] or ''
@@ -46,7 +33,7 @@ end
 
 local replies = { latest, archiveCounts and head[2] or tableCounts and tagFloor or latest }
 for i, name in ipairs(ARGV) do
-  local generation = tableCounts and inTable(name) or archiveCounts and inArchive(name)
+  local generation = tableCounts and redis.call('ZSCORE', tags, name) or archiveCounts and inArchive(name)
   replies[i + 2] = generation and string.format('%.0f', tonumber(generation)) or '0'
 end
 return replies

@@ -225,8 +225,8 @@ func TestWhatIsWrittenMatchesTheGoldenData(t *testing.T) {
 			wantEqual(t, "the tag's generation", fmt.Sprintf("%.0f", s.rdb.ZScore(ctx, tagsKey, b).Val()), a)
 		}
 	}
-	// The first release has none of these fields, and the golden key is read without them.
-	want["tracked"], want["unannounced"] = fields["latest"], "0"
+	// These fields may be missing, and the golden key is read without them.
+	want["unannounced"] = "0"
 	want["lifetime"], want["lifetimeat"] = fmt.Sprint((century+10*time.Minute).Milliseconds()+1), want["floor"]
 	wantEqual(t, controlKey, fields, want)
 

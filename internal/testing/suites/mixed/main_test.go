@@ -26,7 +26,7 @@ const (
 	driverDir = "internal/testing/suites/mixed/driver"
 )
 
-var base = flag.String("base", "5f31a17", "the commit of the earlier release; the default is the first release")
+var base = flag.String("base", "72e742b", "the commit of the earlier release; the default is the last release")
 
 // release is the driver, built against one version of the library.
 type release struct{ name, program string }

@@ -9,7 +9,7 @@ import (
 	"github.com/tiercache/tiercache/internal/testing/suites/mixed/driver/protocol"
 )
 
-// tableSize is how many tags the first release keeps and lists.
+// tableSize is how many tags the table keeps. Older ones go to the archive.
 const tableSize = 10_000
 
 func (p *process) invalidateTags(tags ...string) {
@@ -48,39 +48,77 @@ func TestTagOutlastsAStormInBothReleases(t *testing.T) {
 	})
 }
 
-func TestStormEvictsNothingBesideAnEarlierReleaseThatWritesNoTags(t *testing.T) {
-	f := newFleet(t)
-	f.put("1", oldValue, "red")
-	old, w := f.start(earlier), f.start(current)
-	old.want("1", oldValue, fromLoader)
-	w.invalidateTags(unrelatedTags("storm", tableSize+2000)...)
-	old.do(protocol.Invalidate, "2")
-	f.start(earlier)
-	f.start(current).want("1", oldValue, fromRedis)
+func TestStormOfOneReleaseEvictsNothingOfTheOther(t *testing.T) {
+	bothWays(t, func(f *fleet, writer, reader release) {
+		f.put("1", oldValue, "red")
+		w, r := f.start(writer), f.start(reader)
+		r.want("1", oldValue, fromLoader)
+		w.invalidateTags(unrelatedTags("storm", tableSize+2000)...)
+		r.do(protocol.Invalidate, "2")
+		f.start(reader).want("1", oldValue, fromRedis)
+		f.start(writer).want("1", oldValue, fromRedis)
+	})
 }
 
-// The earlier release drops tags from the table without archiving them.
-func TestTagThatTheEarlierReleaseDropsStillCounts(t *testing.T) {
-	// With few, it drops only tags of the generation at which tagfloor stands already.
-	for _, dropped := range []int{99, 1000} {
-		f := newFleet(t)
-		old, w := f.start(earlier), f.start(current)
-		tags := unrelatedTags("row", 100)
-		for key, tag := range tags[:20] {
-			f.put(strconv.Itoa(key), oldValue, tag)
-			w.want(strconv.Itoa(key), oldValue, fromLoader)
-			f.put(strconv.Itoa(key), newValue, tag)
-		}
-		w.invalidateTags(tags...)
-		w.invalidateTags(unrelatedTags("first", tableSize-len(tags)+1)...)
-		old.invalidateTags(unrelatedTags("second", dropped)...)
-
-		late := f.start(current)
-		for key := range 20 {
-			if key == 10 {
-				w.invalidateTags(unrelatedTags("third", 1000)...) // The archive is written again.
+// One release trims a single tag of the rows' generation, and the other trims the rest.
+func TestReleasesTakeTurnsAtOneArchive(t *testing.T) {
+	const untouched = "1000"
+	// With few, the second trim takes only tags of the generation at which tagfloor stands already.
+	for _, trimmed := range []int{99, 1000} {
+		bothWays(t, func(f *fleet, writer, reader release) {
+			f.put(untouched, oldValue, "blue")
+			first, second := f.start(writer), f.start(reader)
+			first.want(untouched, oldValue, fromLoader)
+			tags := unrelatedTags("row", 100)
+			for key, tag := range tags[:20] {
+				f.put(strconv.Itoa(key), oldValue, tag)
+				first.want(strconv.Itoa(key), oldValue, fromLoader)
+				f.put(strconv.Itoa(key), newValue, tag)
 			}
-			late.want(strconv.Itoa(key), newValue, fromLoader)
-		}
+			first.invalidateTags(tags...)
+			first.invalidateTags(unrelatedTags("first", tableSize-len(tags)+1)...)
+			second.invalidateTags(unrelatedTags("second", trimmed)...)
+
+			late := []*process{f.start(writer), f.start(reader)}
+			for key := range 20 {
+				if key == 10 {
+					first.invalidateTags(unrelatedTags("third", 1000)...) // The archive is written again.
+				}
+				late[key%2].want(strconv.Itoa(key), newValue, fromLoader)
+			}
+			for _, p := range late {
+				p.want(untouched, oldValue, fromRedis) // Only the archive can vouch for it.
+			}
+		})
 	}
+}
+
+// The readers' feeds have no gap, so only the control key tells them to list the tags.
+func TestTagWhoseMessageWasRefusedReachesBothReleases(t *testing.T) {
+	bothWays(t, func(f *fleet, writer, reader release) {
+		f.put("1", oldValue, "red")
+		f.put("2", oldValue, "green")
+		same, other := f.start(writer), f.start(reader)
+		f.server.Do("ACL", "SETUSER", "mute", "on", ">mute", "~*", "&*", "+@all")
+		f.options.User = "mute"
+		w := f.start(writer)
+		w.hadGaps = true
+		f.server.Do("ACL", "SETUSER", "mute", "-publish")
+
+		for _, c := range []struct {
+			key, tag  string
+			writtenOn bool // The other release changes the control key before the readers see it.
+		}{{"1", "red", false}, {"2", "green", true}} {
+			other.invalidateTags("before")
+			same.await(c.key, oldValue)
+			other.await(c.key, oldValue)
+			f.put(c.key, newValue, c.tag)
+			w.invalidateTags(c.tag)
+			if c.writtenOn {
+				other.invalidateTags("after")
+			}
+			same.await(c.key, newValue)
+			other.await(c.key, newValue)
+		}
+	})
 }

@@ -31,7 +31,7 @@ func TestReleasesSettleOnAStringThatCouldBeJSON(t *testing.T) {
 	f := newFleet(t)
 	f.put("1", number)
 	f.start(current).want("1", number, fromLoader)
-	f.start(earlier).do(protocol.Lookup, "1") // Only the first release takes it for a hit.
+	f.start(earlier).want("1", number, fromLoader)
 	for _, r := range []release{current, earlier, current} {
 		f.start(r).want("1", number, fromRedis)
 	}

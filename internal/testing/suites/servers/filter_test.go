@@ -165,29 +165,34 @@ func TestInterruptedDownloadGoesOnWhereItWas(t *testing.T) {
 
 func TestBuildKeepsAdditionsAndNeverCopiesTheWholeFilter(t *testing.T) {
 	t.Parallel()
-	// The first release's ACL has neither command.
-	for name, rules := range map[string][]string{"the manual's ACL": nil, "an older ACL": {"-rename", "-pexpiretime"}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			server, f := redistest.Start(t), newLargeFilter(tenPieces)
-			w := f.startWriter(t, server)
-			scanned, inserted := make(chan struct{}), make(chan struct{})
-			f.duringScans(func(context.Context) { close(scanned); <-inserted })
-			opts := asUser(server, append(harness.DocumentedACL(t), rules...)...)
-			client := clientsOn(opts)()
-			defer client.Close()
-			p := harness.StartProcess(t, client, f.db, f.Settings)
-			<-scanned
-			f.insert(t, w, harness.Sequence(900, 50)...)
-			close(inserted)
-			f.wantExact(t, p)
-			if renamed, problem := strings.HasPrefix(server.Info("cmdstat_rename"), "calls=1,"), p.Stats().L2.Problem; renamed != (rules == nil) || problem != "" {
-				t.Errorf("renamed: %t, with the problem %q", renamed, problem)
-			}
-			if keys, _ := server.Do("KEYS", filterKey+":[nus]*").([]any); len(keys) > 0 {
-				t.Errorf("the build left %v behind", keys)
-			}
-		})
+	server, f := redistest.Start(t), newLargeFilter(tenPieces)
+	w := f.startWriter(t, server)
+	scanned, inserted := make(chan struct{}), make(chan struct{})
+	f.duringScans(func(context.Context) { close(scanned); <-inserted })
+	client := clientsOn(asUser(server, harness.DocumentedACL(t)...))()
+	defer client.Close()
+	p := harness.StartProcess(t, client, f.db, f.Settings)
+	<-scanned
+	f.insert(t, w, harness.Sequence(900, 50)...)
+	close(inserted)
+	f.wantExact(t, p)
+	if renamed, problem := strings.HasPrefix(server.Info("cmdstat_rename"), "calls=1,"), p.Stats().L2.Problem; !renamed || problem != "" {
+		t.Errorf("renamed: %t, with the problem %q", renamed, problem)
+	}
+	if keys, _ := server.Do("KEYS", filterKey+":[nus]*").([]any); len(keys) > 0 {
+		t.Errorf("the build left %v behind", keys)
+	}
+}
+
+func TestBuildThatMayNotRenameIsReportedAndHidesNoRow(t *testing.T) {
+	t.Parallel()
+	server, f := redistest.Start(t), newLargeFilter(tenPieces)
+	client := clientsOn(asUser(server, append(harness.DocumentedACL(t), "-rename")...))()
+	defer client.Close()
+	p := harness.StartProcess(t, client, f.db, f.Settings)
+	redistest.Eventually(t, "a problem", func() bool { return p.Stats().L2.Problem != "" })
+	if _, err := p.Get(t.Context(), 1); err != nil {
+		t.Errorf("Get of a row that exists: %v", err)
 	}
 }
 

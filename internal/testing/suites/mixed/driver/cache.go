@@ -55,7 +55,7 @@ func kindWith[K comparable, V any](parseKey func(string) (K, error), codec tiere
 // open makes a cache in which nothing expires during a test, and whose filter
 // never checks its answers. So only a write can change what a read returns.
 func (d *driver[K, V]) open(options protocol.Options, codec tiered.Codec[V]) (err error) {
-	client := redis.NewClient(&redis.Options{Addr: options.Addr})
+	client := redis.NewClient(&redis.Options{Addr: options.Addr, Username: options.User, Password: options.User})
 	d.store, err = l2.New(client, l2.Config{Timeout: 10 * time.Second, LeaseTTL: time.Minute})
 	if err != nil {
 		return err

@@ -2,8 +2,8 @@
 // protocol.Request from each line of its input, and answers with one
 // protocol.Reply.
 //
-// The same source is built against the first release and against the working
-// tree, so it may use only the public API that the first release has.
+// The same source is built against the earlier release and against the working
+// tree, so it may use only the public API that both have.
 package main
 
 import (

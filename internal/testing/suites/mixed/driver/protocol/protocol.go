@@ -40,6 +40,7 @@ type Request struct {
 // Options configures the driver's cache.
 type Options struct {
 	Addr   string // Redis's address.
+	User   string // The name and the password of a Redis user, or empty for the default one.
 	Kind   string // The key and value types, by their name in kinds.go.
 	Filter bool   // Gives the cache a Bloom filter.
 }
