@@ -2,11 +2,11 @@
 // with GORM, and caches each product's page over both. It has no logins, so anyone who
 // can reach it can change any tenant's rows.
 //
-// With PostgreSQL and Redis running, from the root of the repository:
+// It is a module of its own. With PostgreSQL and Redis running, in its directory:
 //
 //	createdb shop
-//	psql shop -f examples/shop/schema.sql
-//	go run ./examples/shop -database postgres:///shop -redis redis://localhost:6379
+//	psql shop -f schema.sql
+//	go run . -database postgres:///shop -redis redis://localhost:6379
 //
 // Then, in another terminal:
 //
