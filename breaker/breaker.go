@@ -2,6 +2,9 @@
 //
 // A cache has one breaker for its loader, and a store has one for each Redis
 // master. Most programs use only [Config], to tune them, and [Stats].
+//
+// To guard a call of your own, make a [Breaker] with [New]. Ask [Breaker.Allow]
+// before each call, and pass the call's [Outcome] to the function that it returns.
 package breaker
 
 import (

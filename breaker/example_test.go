@@ -36,3 +36,32 @@ func ExampleConfig() {
 	// refused: false breaker: open
 	// refused: true breaker: open
 }
+
+// A breaker can guard any call, such as one to a payment provider.
+func ExampleNew() {
+	charge := func() error { return errors.New("connection refused") }
+	b, err := breaker.New(breaker.Config{MinCalls: 2, OpenFor: time.Minute}, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	pay := func() error {
+		done, ok := b.Allow()
+		if !ok {
+			return errors.New("payments are paused")
+		}
+		if err := charge(); err != nil {
+			done(breaker.Failure)
+			return err
+		}
+		done(breaker.Success)
+		return nil
+	}
+
+	for range 3 {
+		fmt.Println(pay(), "-", b.State())
+	}
+	// Output:
+	// connection refused - closed
+	// connection refused - open
+	// payments are paused - open
+}
