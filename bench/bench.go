@@ -60,6 +60,7 @@ func (p plan) scenarios() []scenario {
 		{"growth/values/l2", growValues(fromRedis)},
 		{"growth/goroutines/l1", growGoroutines(fromL1)},
 		{"growth/goroutines/l2", growGoroutines(fromRedis)},
+		{"build", buildCost},
 		{"fault/stampede", stampede.compare},
 		{"fault/unknown-keys", unknownKeys.compare},
 		{"fault/killed", redisKilled.compare},
