@@ -25,6 +25,7 @@ const (
 var (
 	firstExample = regexp.MustCompile("(?s)```go\n(.*?)```")
 	unwanted     = regexp.MustCompile(`prometheus|opentelemetry|miniredis|sqlite|pgx|mysql|protobuf|cbor|klauspost|kong`)
+	driver       = regexp.MustCompile(`sqlite|jackc|mysql|lib/pq|gorm`)
 )
 
 // shell runs commands in a directory, with additions to the environment.
@@ -101,6 +102,32 @@ func TestUseFromOutside(t *testing.T) {
 			user.with("GOOS="+goos, "GOARCH="+goarch).run("go", "build", ".", module+"/metrics")
 		}
 	})
+}
+
+// go mod tidy also records what the tests of each imported package need, whatever their build tags.
+func TestUserOfTheOutboxGetsNoDatabaseDriver(t *testing.T) {
+	root, err := filepath.Abs("../../..")
+	must(t, err)
+	user := shell{t, t.TempDir(), []string{"GOWORK=off"}}
+	program := "package main\n"
+	for _, pkg := range []string{"tiered", "l2", "outbox"} {
+		program += "import _ \"" + module + "/" + pkg + "\"\n"
+	}
+	must(t, os.WriteFile(filepath.Join(user.dir, "main.go"), []byte(program+"func main() {}\n"), 0o644))
+	user.run("go", "mod", "init", "example.com/shop")
+	user.run("go", "mod", "edit", "-require="+module+"@"+version, "-replace="+module+"="+root)
+	user.run("go", "mod", "tidy")
+
+	sums, err := os.ReadFile(filepath.Join(user.dir, "go.sum"))
+	must(t, err)
+	if !bytes.Contains(sums, []byte("go-redis")) {
+		t.Fatalf("go.sum lacks even go-redis:\n%s", sums)
+	}
+	for line := range strings.Lines(string(sums)) {
+		if fields := strings.Fields(line); driver.MatchString(fields[0]) {
+			t.Errorf("go.sum has %s:\n%s", fields[0], user.run("go", "mod", "why", "-m", fields[0]))
+		}
+	}
 }
 
 // useAsNewcomer follows the README in an empty directory.
