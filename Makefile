@@ -7,11 +7,11 @@ CHAOS ?= 5m
 SOAK ?= 20m
 FUZZTIME ?= 10s
 PKGS ?= ./...
-# The release that apicheck and test-mixed compare with. This is the first one.
-BASE := 5f31a17
+# The release that apicheck and test-mixed compare with.
+BASE := 72e742b
 
 # These use databases. Without the build tag, they use only SQLite.
-DATABASE_PKGS := ./internal/testing/suites/outbox ./cmd/... ./examples/shop
+DATABASE_PKGS := ./internal/testing/suites/outbox ./cmd/...
 # make test leaves these to make test-slow and make test-databases, unless PKGS names them.
 SLOW_PKGS := ./internal/testing/suites/... $(DATABASE_PKGS)
 # The other suites have only benchmarks, or a target of their own.
@@ -46,8 +46,9 @@ WITH_REDIS := scripts/with-redis.sh
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
 
-build: ## Compile every package, and the demo into bin/
+build: ## Compile every package, and the commands and the shop into bin/
 	go build ./...
+	go -C examples/shop build -o ../../bin/ .
 	go build -o bin/ ./cmd/...
 
 test: ## Run all but the slow tests under the race detector, on a real Redis
@@ -77,6 +78,7 @@ test-monitoring: ## Test the alerts, the status page and the drill report (needs
 
 test-databases: ## Test the outbox, the commands and the shop (needs postgresql, pgbouncer and mariadb-server)
 	$(WITH_REDIS) $(TEST) -tags databases $(DATABASE_PKGS) ./internal/testing/suites/commits
+	$(WITH_REDIS) go -C examples/shop test -race -count=1 -tags databases ./...
 
 test-modules: ## Test the modules below the root
 	for module in $(NESTED_MODULES); do $(WITH_REDIS) go -C $$module test -race -count=1 ./...; done
@@ -84,10 +86,10 @@ test-modules: ## Test the modules below the root
 test-outside: ## Use the library from a new module, and build it for other systems
 	$(WITH_REDIS) go test -count=1 -timeout 40m -tags release ./internal/testing/release
 
-test-mixed: ## Share one Redis with a process built from BASE (the first release)
+test-mixed: ## Share one Redis with a process built from BASE (the last release)
 	$(WITH_REDIS) go test -count=1 -tags release ./internal/testing/suites/mixed -base=$(BASE)
 
-apicheck: $(APIDIFF) ## Fail if the API breaks programs written for BASE (the first release)
+apicheck: $(APIDIFF) ## Fail if the documented API of BASE breaks, and the changelog does not say so
 	@scripts/apicheck.sh "$(CURDIR)/$(APIDIFF)" "$(BASE)"
 
 vet: ## Run go vet on every module
