@@ -20,7 +20,8 @@ var (
 // api is the documented part of a module. It has:
 //
 //   - each name that the manual shows with its package, such as l2.New;
-//   - each name that it shows as code without a package, if only one package exports it;
+//   - each name that it shows as code without a package, if that is a variable, or if no
+//     other package exports the name and no struct has a field of that name;
 //   - the exported fields and methods of its types, and the constants of those types;
 //   - the types that any of these mention.
 //
@@ -40,21 +41,30 @@ func documentedAPI(module string, packages []*types.Package, manual string) *api
 	for _, m := range bareName.FindAllStringSubmatch(strings.Join(code.FindAllString(manual, -1), " "), -1) {
 		shown[m[1]] = true
 	}
-	exported := map[string][]types.Object{}
+	var exported []types.Object
+	meanings := map[string]int{}
 	for _, pkg := range packages {
 		for _, name := range pkg.Scope().Names() {
-			if obj := pkg.Scope().Lookup(name); obj.Exported() {
-				exported[name] = append(exported[name], obj)
+			obj := pkg.Scope().Lookup(name)
+			if !obj.Exported() {
+				continue
+			}
+			exported = append(exported, obj)
+			meanings[name]++
+			if s, ok := obj.Type().Underlying().(*types.Struct); ok {
+				for field := range s.Fields() {
+					meanings[field.Name()]++
+				}
 			}
 		}
 	}
 
 	a := &api{module: module, names: map[string]bool{}, packages: map[string]bool{}, plumbing: map[string]bool{}}
-	for name, objects := range exported {
-		for _, obj := range objects {
-			if shown[obj.Pkg().Name()+"."+name] || shown[name] && len(objects) == 1 {
-				a.add(obj)
-			}
+	for _, obj := range exported {
+		name := obj.Name()
+		_, isVariable := obj.(*types.Var)
+		if shown[obj.Pkg().Name()+"."+name] || shown[name] && (isVariable || meanings[name] == 1) {
+			a.add(obj)
 		}
 	}
 	return a

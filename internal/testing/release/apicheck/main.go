@@ -54,7 +54,7 @@ func unlistedBreaks(oldTree, newTree, changes string) ([]string, error) {
 			breaks = append(breaks, fmt.Sprintf("`%s`\t%s", name, change))
 		}
 	}
-	return breaks, nil
+	return slices.Compact(breaks), nil
 }
 
 // readManual returns the pages that are written for users.

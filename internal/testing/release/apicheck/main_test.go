@@ -22,18 +22,18 @@ func tree(t *testing.T, files map[string]string) string {
 func TestOnlyUnlistedBreaksOfTheDocumentedAPIMatter(t *testing.T) {
 	old := tree(t, map[string]string{
 		"go.mod":                "module example.com/m\ngo 1.26\n",
-		"README.md":             "Call `far.New` and `Store.Get`, check for `ErrGone`, and read `Stats().Filter`. A Chain is prose.",
+		"README.md":             "Call `far.New` and `Store.Get`, check for `ErrGone`, and read `Filter` and `Stats().Chain`. A Chain is prose.",
 		"docs/architecture.md":  "`near.Store` and `near.Chain`",
 		"CHANGELOG.md":          "`far.Config.Size` was new.\n",
 		"internal/seam/seam.go": "package seam\ntype Link struct{ N int }",
-		"near/near.go":          "package near\ntype Store struct{}\ntype Filter struct{}\ntype Chain struct{}\nfunc Late() {}",
+		"near/near.go":          "package near\ntype Store struct{}\ntype Filter struct{}\ntype Chain struct{}\nfunc Late() {}\nvar ErrGone error",
 		"spare/spare.go":        "package spare\nfunc Spare() {}",
 		"far/far.go": `package far
 			import "example.com/m/internal/seam"
 			var ErrGone error
 			type Config struct{ Size, Listed int }
 			type Store[V any] struct{}
-			type Stats struct{ States map[string][]State }
+			type Stats struct{ States map[string][]State; Filter int }
 			type State int
 			const Open State = 1
 			func New(Config) *Store[int] { return nil }
@@ -41,7 +41,7 @@ func TestOnlyUnlistedBreaksOfTheDocumentedAPIMatter(t *testing.T) {
 			func (*Store[V]) Attach(seam.Link) {}`,
 	})
 	current := tree(t, map[string]string{
-		"README.md":    "Call `near.Late`.",
+		"README.md":    "Call `Late`.",
 		"CHANGELOG.md": "`far.Config.Listed` is gone from `far.Config`.\n`far.Config.Size` was new.\n",
 	})
 	cases := map[string]string{ // The name to list, or none.
@@ -51,6 +51,7 @@ func TestOnlyUnlistedBreaksOfTheDocumentedAPIMatter(t *testing.T) {
 		"./far.(*Store[V]).Stats: removed":            "far.Store.Stats",
 		"./far.Stats.States: removed":                 "far.Stats.States",
 		"./far.Open: value changed from 1 to 2":       "far.Open",
+		"./near.ErrGone: removed":                     "near.ErrGone",
 		"./near.Late: removed":                        "near.Late",
 		"package example.com/m/far: removed":          "far",
 		"something new: removed":                      "something new",
