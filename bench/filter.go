@@ -39,7 +39,7 @@ func filterCheck(ctx context.Context, b *bench) (table, error) {
 	}
 	tasks := task.NewGroup()
 	defer tasks.Stop(patience)
-	filter.Start(seam.FilterOwner[string]{Hash: func(k string) (uint64, error) { return format.Hash(k), nil }, Logger: silent}, tasks)
+	filter.Start(seam.FilterOwner{Hash: func(k any) (uint64, error) { return format.Hash(*k.(*string)), nil }, Logger: silent}, tasks)
 	if err := eventually(ctx, func() error {
 		if filter.State() != bloom.InSync {
 			return errors.New("the filter was never built")
@@ -71,7 +71,7 @@ func filterCheck(ctx context.Context, b *bench) (table, error) {
 }
 
 // checkKeys wants from least to most of the keys to pass the filter.
-func checkKeys(name string, filter *bloom.Filter[string], keys []string, least, most int) *runner {
+func checkKeys(name string, filter *bloom.Filter, keys []string, least, most int) *runner {
 	return &runner{name: name, path: fromL1, batch: 1, loaded: new(atomic.Int64), loop: func(w *worker) error {
 		for over := false; !over; {
 			passed, now := 0, mono.Now() // A read has looked at the clock before it comes here.
