@@ -302,13 +302,13 @@ func TestTagsOfOneRoundTripShareAScript(t *testing.T) {
 	wantEqual(t, "the size of the table", w.Do("ZCARD", tableKey), any(int64(callers)))
 }
 
-func TestOldEntriesAreCheckedUnderTheFirstReleasesACLOnAFullRedis(t *testing.T) {
+func TestOldEntriesAreCheckedUnderTheManualsACLOnAFullRedis(t *testing.T) {
 	w := newWorld(t)
 	writer := w.tagged(l2.Config{})
 	w.load(writer, 1, 2)
 	must(t, writer.InvalidateTags(t.Context(), "row 1"))
 	writer.storm(1000)
-	harness.SetUser(w.Server, append(harness.DocumentedACL(t), "-zscore")...)
+	harness.SetUser(w.Server, harness.DocumentedACL(t)...)
 	opts := w.Options()
 	opts.Username, opts.Password = "app", "secret"
 	client := redis.NewClient(opts)
@@ -317,6 +317,18 @@ func TestOldEntriesAreCheckedUnderTheFirstReleasesACLOnAFullRedis(t *testing.T) 
 	w.Do("CONFIG", "SET", "maxmemory", "1")
 	p.want(2, "v0 from l2")
 	p.want(1, "v1 from loader")
+}
+
+func TestOldEntryIsLoadedAgainWithoutZSCORE(t *testing.T) {
+	w := newWorld(t)
+	writer := w.tagged(l2.Config{})
+	w.load(writer, 1, 2)
+	must(t, writer.InvalidateTags(t.Context(), "row 1"))
+	writer.storm(1000)
+	p := w.tagged(l2.Config{})
+	w.Do("ACL", "SETUSER", "default", "-zscore")
+	p.want(1, "v1 from loader")
+	p.want(2, "v1 from loader")
 }
 
 func TestOldEntryIsNotServedIfItsTagsCannotBeLookedUp(t *testing.T) {

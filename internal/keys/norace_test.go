@@ -8,9 +8,8 @@ import (
 	"testing"
 	"unsafe"
 
-	"github.com/jackc/pgx/v5/pgtype"
-
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/testing/pgtype"
 	"github.com/tiercache/tiercache/l1"
 )
 

@@ -10,9 +10,8 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/jackc/pgx/v5/pgtype"
-
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/testing/pgtype"
 )
 
 // declared has no type that merges spellings on purpose, so == says which keys differ.

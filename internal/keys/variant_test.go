@@ -8,9 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgtype"
-
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/testing/pgtype"
 )
 
 // identity is what decides whether two keys share a value.
