@@ -3,7 +3,6 @@ package l2
 import (
 	"sync/atomic"
 
-	"github.com/tiercache/tiercache/internal/base/repeat"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/task"
 	"github.com/tiercache/tiercache/internal/redis/journal"
@@ -20,9 +19,7 @@ type backend struct {
 	channel string // The feed's channel.
 
 	transport *transport.Transport
-	order     *journal.Order // Spans the journals of all the namespaces.
 	failovers *journal.FailoverLog
-	repeats   repeat.Group
 	stranded  *strandedLeases
 	problems  *problemLog
 	tasks     *task.Group

@@ -103,13 +103,7 @@ func (ns *namespace) acknowledge(p journal.Pending, op *transport.Op) bool {
 // recordForFailover notes that a server has acknowledged item. It reports false
 // if that server has been replaced meanwhile, so that its word does not count.
 func (ns *namespace) recordForFailover(item journal.Item, by *transport.Incarnation) bool {
-	if !historyOf(by).Record(ns.journal, item) {
-		return false
-	}
-	if ns.transport.IsCluster() {
-		ns.failovers.RecordOnCluster(ns.journal, item)
-	}
-	return true
+	return historyOf(by).Record(ns.journal, item)
 }
 
 // boundJournal turns an overfull journal into one Clear. It is called only when

@@ -17,7 +17,7 @@ import (
 // is stored only over its own lease. That one rule gives a fleet one load for
 // each key, and keeps a slow load from storing a value that was invalidated.
 
-const oversizedWarning = "Some values are larger than l2.Config.MaxValueBytes, which is %d. Redis does not keep them, " +
+const oversizedWarning = "Some values, or their lists of inputs, are larger than l2.Config.MaxValueBytes, which is %d. Redis does not keep them, " +
 	"so every process loads them itself, and again after each L1.TTL. Raise the limit, or make the values smaller."
 
 func (r *remote) LeaseTTL() time.Duration { return r.ns.cfg.LeaseTTL }
@@ -117,7 +117,7 @@ func (r *remote) storeOp(state *seam.KeyState) transport.Op {
 	if op.TTL <= 0 {
 		return op
 	}
-	if len(e.Payload) > r.ns.cfg.MaxValueBytes {
+	if max(len(e.Payload), format.SizeOfInputs(e.Inputs)) > r.ns.cfg.MaxValueBytes {
 		r.ns.oversized.Add(1)
 		r.cache.Warn(fmt.Sprintf(oversizedWarning, r.ns.cfg.MaxValueBytes))
 		return op
@@ -126,7 +126,7 @@ func (r *remote) storeOp(state *seam.KeyState) transport.Op {
 	// itself, just before the load began, so no estimate of its clock is needed.
 	granted := state.Token.Granted()
 	stored := format.Entry{
-		Absent: e.Absent, Shape: e.Shape, Version: r.versionOf(state), Generation: state.Generation, Tags: e.Tags,
+		Absent: e.Absent, Shape: e.Shape, Version: r.versionOf(state), Generation: state.Generation, Tags: e.Tags, Inputs: e.Inputs,
 		LoadedAt: granted, FreshUntil: granted + e.FreshUntil.Sub(e.LoadedAt).Microseconds(),
 	}
 	if e.Deadline != mono.Never {

@@ -33,7 +33,7 @@ type namespace struct {
 
 func newNamespace(b *backend, name string) *namespace {
 	ns := &namespace{backend: b, name: name, keyNames: format.NamesOf(b.cfg.Prefix, name)}
-	ns.journal = journal.New(b.order)
+	ns.journal = new(journal.Journal)
 	ns.commands = newCommands(ns)
 	ns.control.init(ns)
 	return ns

@@ -112,6 +112,7 @@ func (r *remote) judgeEntry(ctx context.Context, op *transport.Op, state *seam.K
 		Shape:      e.Shape,
 		Absent:     e.Absent,
 		Tags:       e.Tags,
+		Inputs:     e.Inputs,
 		LoadedAt:   min(loadedAt, now),
 		FreshUntil: server.LocalTime(e.FreshUntil),
 		Deadline:   mono.Never,

@@ -16,9 +16,8 @@ const minRetryPause = transport.RetryInterval / 2
 const maxForcedPause = transport.HealthyInterval / 2
 
 // redelivery is the loop that sends again what is left in the journals: a write
-// whose first attempt has failed, one that a failover has put back, and one that
-// may have overtaken those. It works in the rounds that journal.Order describes,
-// and the caches share each round trip.
+// whose first attempt has failed, or one that a failover has put back. Each round
+// sends all of those, in any order, and the caches share each round trip.
 type redelivery struct {
 	*backend
 	namespaces *registry
@@ -38,10 +37,9 @@ func (r *redelivery) loop() {
 			continue
 		}
 		began := mono.Now()
-		acknowledged := r.deliverOverdue(ctx, r.order.BeginRound())
+		acknowledged := r.deliverOverdue(ctx)
 		// The writes that failed during this round may not have raised the signal.
 		recovered := r.backingOff.Swap(!acknowledged) && acknowledged
-		again := r.order.EndRound(acknowledged)
 		switch {
 		case !acknowledged:
 			r.boundJournals()
@@ -51,7 +49,7 @@ func (r *redelivery) loop() {
 			// refusing would be sent again almost without a break.
 			task.Sleep(ctx, min(max(mono.Now().Sub(began), minRetryPause), maxForcedPause))
 			pause, backoff = backoff, min(2*backoff, transport.HealthyInterval)
-		case again || recovered:
+		case recovered:
 			pause, backoff = 0, minRetryPause
 		default:
 			pause, backoff = transport.HealthyInterval, minRetryPause
@@ -65,13 +63,13 @@ func (r *redelivery) boundJournals() {
 	}
 }
 
-// deliverOverdue reports whether Redis has acknowledged all that the round had
-// yet to send. It carries on after a failure, because on a cluster the later
+// deliverOverdue reports whether Redis has acknowledged all that was
+// overdue. It carries on after a failure, because on a cluster the later
 // items may belong to masters that are well.
-func (r *redelivery) deliverOverdue(ctx context.Context, round uint64) bool {
+func (r *redelivery) deliverOverdue(ctx context.Context) bool {
 	var overdue []backlog
 	for _, ns := range r.namespaces.all() {
-		if items := ns.journal.Overdue(round); len(items) > 0 {
+		if items := ns.journal.Overdue(); len(items) > 0 {
 			overdue = append(overdue, backlog{ns, items})
 		}
 	}

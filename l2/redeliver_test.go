@@ -15,7 +15,6 @@ import (
 	"github.com/tiercache/tiercache/breaker"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l2"
-	"github.com/tiercache/tiercache/tiered"
 )
 
 // neverOpens is a breaker that leaves every failure to the code under test.
@@ -38,52 +37,6 @@ func (drop dropTrips) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.
 
 func mentions(cmds []redis.Cmder, text string) bool {
 	return slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return strings.Contains(cmd.String(), text) })
-}
-
-// derivedCache returns a cache named "pages" whose values are those of p.
-func (p process) derivedCache() process {
-	p.t.Helper()
-	c, err := tiered.New(cacheConfig{Name: "pages", TTL: time.Hour, L2: p.store, Load: p.Get, Logger: quiet})
-	must(p.t, err)
-	p.t.Cleanup(func() { must(p.t, c.Close()) })
-	must(p.t, c.WaitReady(patient(p.t)))
-	return process{c, p.store, p.t}
-}
-
-func TestWriteThatOvertakesAnotherCachesIsSentAgainAfterIt(t *testing.T) {
-	for name, tc := range map[string]struct {
-		innerKeys  []int
-		writeOuter func(context.Context, process) error
-	}{
-		"a key":                     {[]int{1}, func(ctx context.Context, p process) error { return p.Invalidate(ctx, 1) }},
-		"a Clear":                   {[]int{1}, func(ctx context.Context, p process) error { return p.Clear(ctx) }},
-		"after a collapsed journal": {[]int{1, 2, 3}, func(ctx context.Context, p process) error { return p.Invalidate(ctx, 1) }},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
-			var innerFails atomic.Bool
-			client := w.Client()
-			client.AddHook(dropTrips(func(cmds []redis.Cmder) bool { return innerFails.Load() && mentions(cmds, "orders") }))
-			inner := w.ready(client, l2.Config{MaxJournal: 2, Breaker: neverOpens}, cacheConfig{})
-			outer, reader := inner.derivedCache(), w.plain().derivedCache()
-			reader.want(1, "v0 from loader")
-
-			w.version.Add(1)
-			innerFails.Store(true)
-			must(t, inner.Invalidate(t.Context(), tc.innerKeys...))
-			redistest.Eventually(t, "the outer write to reach Redis, and the reader to rebuild from the old value", func() bool {
-				must(t, tc.writeOuter(t.Context(), outer)) // It fails if it shares a round trip with a retry.
-				return reader.read(1) == "v0 from loader"
-			})
-			outer.want(1, "v1 from loader")
-
-			innerFails.Store(false)
-			must(t, inner.store.Flush(patient(t)))
-			got, err := w.plain().derivedCache().Get(t.Context(), 1)
-			must(t, err)
-			wantEqual(t, "the outer value", got, "v1")
-		})
-	}
 }
 
 func TestJournalsOfManyCachesShareRoundTrips(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"github.com/tiercache/tiercache/internal/base/repeat"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/redis/transport"
 )
@@ -13,13 +12,21 @@ import (
 // where its exported methods are described. The larger ones are in read.go,
 // lease.go and set.go.
 type remote struct {
-	ns    *namespace
-	cache *attachedCache
+	ns         *namespace
+	cache      *attachedCache
+	namespaces *registry
 }
 
 func (r *remote) Detach() { r.ns.caches.remove(r.cache) }
 
-func (r *remote) Repeats() *repeat.Group { return &r.ns.repeats }
+func (r *remote) Sibling(name string) any {
+	if ns := r.namespaces.find(name); ns != nil {
+		if caches := ns.caches.all(); len(caches) > 0 {
+			return caches[0].Owner
+		}
+	}
+	return nil
+}
 
 func (r *remote) Filter() seam.SharedFilter { return sharedFilter{r.ns} }
 

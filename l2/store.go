@@ -61,14 +61,12 @@ func New(client redis.UniversalClient, cfg Config) (*Store, error) {
 	if err := errors.Join(checkClient(client), err); err != nil {
 		return nil, err
 	}
-	order := new(journal.Order)
 	b := &backend{
 		cfg:          cfg,
 		storeID:      lastStoreID.Add(1),
 		origin:       rand.Uint64(),
 		channel:      format.Channel(cfg.Prefix, databaseOf(client)),
-		order:        order,
-		failovers:    journal.NewFailoverLog(order),
+		failovers:    new(journal.FailoverLog),
 		stranded:     newStrandedLeases(),
 		tasks:        task.NewGroup(),
 		firstContact: newFirstContact(cfg),
@@ -106,7 +104,7 @@ func (s *store) Attach(cache seam.Cache) (seam.Remote, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &remote{ns: ns, cache: &attachedCache{Cache: cache, firstControlRead: newFirstContact(s.backend.cfg)}}
+	r := &remote{ns: ns, namespaces: s.namespaces, cache: &attachedCache{Cache: cache, firstControlRead: newFirstContact(s.backend.cfg)}}
 	ns.caches.add(r.cache)
 	s.backend.syncNow.Raise()
 	return r, nil

@@ -91,7 +91,7 @@ func (w *writeCall) endFirstAttempt(write *journal.Write, delivered bool) {
 			w.ns.journal.Extend(w.size)
 		}
 	}
-	if !delivered || write.Repeats() {
+	if !delivered {
 		w.ns.deferToJournal()
 	}
 }

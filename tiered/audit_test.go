@@ -372,17 +372,21 @@ func TestAuditOfACacheThatIsBuiltFromAnother(t *testing.T) {
 	t.Run("a missed write is repaired in both", func(t *testing.T) {
 		bubble(t, func(t *testing.T) {
 			db := new(database)
-			in := open(t, config{Load: db.load, AuditRate: 10})
-			out := open(t, config{Load: in.Get, AuditRate: 10})
+			in := open(t, config{Name: "rows", Load: db.load, AuditRate: 10})
+			middle := open(t, config{Name: "middle", Load: func(ctx context.Context, key int) (string, error) {
+				rows, err := in.GetMany(ctx, []int{key + 1, key + 2})
+				return rows[key+2], err
+			}})
+			out := open(t, config{Load: middle.Get, AuditRate: 10})
 			readFor(t, out, time.Second, 1)
-			db.write(1, "new")
+			samples := in.Stats().Audit.Skipped + in.Stats().Audit.Compared
+			db.write(3, "new")
 			readFor(t, out, verdictTime, 1)
-			equal(t, "the inner cache's samples of the audit's reads", in.Stats().Audit.Skipped+in.Stats().Audit.Compared, 0)
-			readFor(t, in, verdictTime, 1)
-			readFor(t, out, verdictTime, 1)
-			wantWrong(t, in.Stats(), "1: the value differs")
 			wantWrong(t, out.Stats(), "1: the value differs")
+			wrong := out.Stats().Audit.Latest[0]
+			equal(t, "the input at fault", wrong.InputCache+" "+wrong.InputKey, "rows 3")
 			wantFresh(t, out, 1, "new")
+			within(t, "the inner cache's samples of the audit's reads", in.Stats().Audit.Skipped+in.Stats().Audit.Compared-samples, 0, 1)
 		})
 	})
 	t.Run("an inner result that changes on every call", func(t *testing.T) {
@@ -428,10 +432,9 @@ func TestAuditOfACacheThatIsBuiltFromAnother(t *testing.T) {
 			}})
 			readFor(t, out, time.Second, 1)
 			db.write(2, "new")
-			noError(t, in.Invalidate(t.Context(), 2))
 			readFor(t, out, verdictTime, 1)
 			wantWrong(t, out.Stats(), "1: the value differs")
-			wantSizes(t, db, 3, 1, 3, 3, 3, 3)
+			equal(t, "the loads that are no batch", fmt.Sprint(slices.DeleteFunc(db.sizes(), func(size int) bool { return size == 3 })), "[1]")
 		})
 	})
 }

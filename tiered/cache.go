@@ -42,4 +42,7 @@ func (c *Cache[K, V]) WaitReady(ctx context.Context) error { return c.engine.Wai
 // Close stops the cache and frees its memory. Calls that are waiting, and later
 // ones, return ErrClosed. It is safe beside every other call, and leaves the
 // store open, along with any invalidations that the store has yet to deliver.
-func (c *Cache[K, V]) Close() error { return c.engine.Close() }
+func (c *Cache[K, V]) Close() error {
+	c.engine.Close()
+	return nil
+}

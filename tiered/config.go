@@ -83,8 +83,8 @@ type Config[K comparable, V any] struct {
 	// with an empty value for an absence. An absence that gets no tag from its key,
 	// and a value with over 10,000, is ended by any tag.
 	Tags func(key K, value V) []string
-	// ReplicaLag is for loaders that read a replica: each write is repeated, as
-	// an invalidation, after this long.
+	// ReplicaLag is for loaders that read a replica: what is loaded within this long
+	// of an invalidation is cached only until that time is over.
 	ReplicaLag time.Duration
 	// AuditRate is how many cached answers a second, up to 1,000, are compared with
 	// the loader's, from the limiter's spare capacity. One that a write has left

@@ -27,6 +27,15 @@ func joinLayers(t *testing.T, srv *redistest.Server, in, out config) layers {
 	return layers{p, openReady(t, out)}
 }
 
+// joinUntracked is joinLayers for an outer cache that is invalidated by hand.
+func joinUntracked(t *testing.T, srv *redistest.Server, db *database) (l layers) {
+	t.Helper()
+	l = joinLayers(t, srv, config{Load: db.load}, config{Load: func(ctx context.Context, key int) (string, error) {
+		return l.in.Get(tiered.Untracked(ctx), key)
+	}})
+	return l
+}
+
 func (l layers) invalidate(t *testing.T, key int) {
 	t.Helper()
 	noError(t, l.in.Invalidate(t.Context(), key))
@@ -35,12 +44,9 @@ func (l layers) invalidate(t *testing.T, key int) {
 
 func outInRedis(srv *redistest.Server) bool { return srv.Do("exists", "tc:out:1") == int64(1) }
 
-func TestValueBuiltFromAnotherCacheWaitsForTheFeed(t *testing.T) {
+func TestUntrackedReadWaitsForTheFeed(t *testing.T) {
 	srv, db := startRedis(t), new(database)
-	a, b := joinLayers(t, srv, config{Load: db.load}, config{}), joinLayers(t, srv, config{Load: db.load}, config{})
-	for key := 100; key < 200; key++ { // A cache's first loads are treated with more care.
-		wantFresh(t, b.out, key, row(key))
-	}
+	a, b := joinUntracked(t, srv, db), joinUntracked(t, srv, db)
 	wantFresh(t, b.in, 1, row(1))
 
 	b.in.link.HoldFeed()
@@ -53,19 +59,16 @@ func TestValueBuiltFromAnotherCacheWaitsForTheFeed(t *testing.T) {
 	wantFresh(t, a.out, 1, "new")
 }
 
-func TestValueBuiltWithoutAFeedComesFromTheDatabase(t *testing.T) {
+func TestUntrackedReadWithoutAFeedComesFromTheDatabase(t *testing.T) {
 	srv, db := startRedis(t), new(database)
-	a, b := joinLayers(t, srv, config{Load: db.load}, config{}), joinLayers(t, srv, config{Load: db.load}, config{})
+	a, b := joinUntracked(t, srv, db), joinUntracked(t, srv, db)
 	wantFresh(t, b.in, 1, row(1))
-	wantFresh(t, b.in, 2, row(2))
 	b.in.loseFeed(t)
 	db.write(1, "new")
 	a.invalidate(t, 1)
 	wantRead(t, b.out, 1, "new from loader")
 	wantRead(t, a.out, 1, "new from l2")
 
-	db.failWith(errDatabase)
-	wantRead(t, b.out, 2, "row 2 from loader, stale")
 }
 
 func TestValueBuiltFromAStaleOneIsStaleAndNotKept(t *testing.T) {
@@ -143,18 +146,19 @@ func TestProcessThatIsCutOffTrustsABuiltValueNoLongerThanItsInput(t *testing.T) 
 	eventuallyReads(t, p.out, 1, "new")
 }
 
-func TestInnerCacheOfAnotherStoreIsReportedAndWaitedFor(t *testing.T) {
+func TestInnerCacheOfAnotherStoreIsReportedAndAStrictReadWaitsForIt(t *testing.T) {
 	srv, db := startRedis(t), new(database)
 	writer, in := join(t, srv, config{}), join(t, srv, config{Load: db.load})
 	out := joinWith(t, srv, l2.Config{}, config{Name: "out", Load: in.Get})
-	wantFresh(t, in, 1, row(1))
+	wantFresh(t, out, 1, row(1))
+	equal(t, "it is in Redis", outInRedis(srv), false)
 	in.link.HoldFeed()
 	db.write(1, "new")
 	noError(t, writer.Invalidate(t.Context(), 1))
-	read := startRead(t, out, 1)
+	read := startStrict(t, out.Cache, 1)
 	wantWaiting(t, read)
 	in.link.Heal()
-	wantResult(t, read, "new from loader")
+	wantResult(t, read, "new")
 	wantWarning(t, out.Stats(), `the cache "c"`, "another l2.Store")
 }
 
@@ -162,17 +166,8 @@ func TestInnerCacheWithoutRedisIsReported(t *testing.T) {
 	in := open(t, config{Name: "rows", Load: new(database).load})
 	out := join(t, startRedis(t), config{Load: in.Get})
 	wantFresh(t, out, 1, row(1))
-	wantWarning(t, out.Stats(), `the cache "rows"`, "no l2.Store")
-}
-
-func TestInnerCacheWithALongerReplicaLagIsReported(t *testing.T) {
-	bubble(t, func(t *testing.T) {
-		in := open(t, config{Name: "rows", Load: new(database).load, ReplicaLag: time.Second})
-		wantFresh(t, in, 1, row(1))
-		same, shorter := open(t, config{Load: in.Get, ReplicaLag: time.Second}), open(t, config{Load: in.Get})
-		wantFresh(t, same, 1, row(1))
-		wantFresh(t, shorter, 1, row(1))
-		wantNoWarning(t, same.Stats())
-		wantWarning(t, shorter.Stats(), `"rows"`, "ReplicaLag to at least 1s")
-	})
+	wantWarning(t, out.Stats(), `the cache "rows"`, "l2.Store or none")
+	wantRead(t, out, 1, "row 1 from l1")
+	noError(t, in.Set(t.Context(), 1, "new"))
+	wantRead(t, out, 1, "new from loader")
 }

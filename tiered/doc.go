@@ -39,5 +39,6 @@
 // unless [Config.LoadContext] says so, their values. A loader says "no such row"
 // with [ErrNotFound] or sql.ErrNoRows. Any other error, or a panic, reaches the
 // callers and is not cached. A loader may read other keys and caches through the
-// context that it was given.
+// context that it was given. Its value then ends whenever one of those answers does,
+// unless it reads them under [Untracked].
 package tiered

@@ -2,6 +2,8 @@ package tiered
 
 import (
 	"context"
+
+	"github.com/tiercache/tiercache/internal/engine"
 )
 
 // Get returns key's value. It returns ErrNotFound if there is no such row,
@@ -61,3 +63,8 @@ func (c *Cache[K, V]) Peek(ctx context.Context, key K) (Result[V], bool) {
 	res, found := c.engine.Peek(ctx, new(key))
 	return c.resultOf(res), found
 }
+
+// Untracked returns a context under which a loader's reads of caches are not inputs of its
+// value. It is for a value that is meant to lag until its own TTL, such as a ranking
+// of busy rows. Outside a loader it returns ctx.
+func Untracked(ctx context.Context) context.Context { return engine.Untracked(ctx) }

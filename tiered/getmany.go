@@ -36,7 +36,7 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 		if cause := ctx.Err(); cause != nil && len(keys) > 0 {
 			before := len(failed)
 			failed = failUnseen(failed, seen, keys, cause)
-			many.GiveUp(len(failed)-before, cause)
+			many.GiveUp(ctx, len(failed)-before)
 			break
 		}
 	}

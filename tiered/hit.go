@@ -39,7 +39,7 @@ func (c *Cache[K, V]) hitWithBuffer(ctx context.Context, key K) (*local.Entry, m
 }
 
 func (c *Cache[K, V]) valueOf(e *local.Entry) (v V, err error) {
-	if e.Absent {
+	if e.Absent() {
 		return v, ErrNotFound
 	}
 	return c.share(local.ValueOf[V](e)), nil

@@ -11,7 +11,7 @@ type Result[V any] struct {
 	Value  V
 	Source Source
 	// Stale says that the value has expired, could not be checked with Redis, or
-	// was built by a loader from another cache's stale value or substitute.
+	// was built by a loader from another cache's stale value, substitute or error.
 	Stale bool
 	// Age is the time since the value's load began.
 	Age time.Duration

@@ -97,6 +97,9 @@ type WrongAnswer struct {
 	// Difference is a phrase such as "the value differs at Price, Stock" or
 	// "the row no longer exists".
 	Difference string
+	// InputCache and InputKey name the answer of another cache that is at fault, if the
+	// value was built from one that was wrong. That has been invalidated too.
+	InputCache, InputKey string
 }
 
 // L2Stats describes Redis, as one cache sees it.

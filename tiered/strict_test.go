@@ -121,8 +121,10 @@ func TestGetStrictThatJoinsALoadFromAStaleValueLoadsAgain(t *testing.T) {
 		equal(t, "its loads", page.calls(), 1)
 
 		reached, resume := page.pauseNext()
+		db.failWith(errDatabase)
 		ordinary := startRead(t, out, 1)
 		receive(t, reached)
+		db.failWith(nil)
 		strict := startStrict(t, out, 1)
 		wantWaiting(t, strict)
 		resume()

@@ -35,7 +35,8 @@ func (c *Cache[K, V]) Clear(ctx context.Context) error {
 
 // Set replaces key's value in every process. The last Set to reach Redis wins,
 // which need not be the last to commit, so prefer Invalidate. A Strict cache
-// refuses Set. One that cannot be stored becomes an Invalidate.
+// refuses Set. One that cannot be stored becomes an Invalidate, and so does any in
+// a cache whose loader has read other caches.
 func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	return c.engine.Set(ctx, &key, &value)
 }

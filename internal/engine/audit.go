@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -33,7 +34,7 @@ func (c *Cache) startAudit(cfg Config) {
 			"so none is audited. Raise TTL, or leave AuditRate at zero.", wait))
 	}
 	c.reader.audit = audit.Start(audit.Config{
-		Cache: audited{&c.reader, &c.writer, c.remote, new(audit.OutboxTrouble)}, Rate: cfg.AuditRate, Wait: wait,
+		Cache: audited{&c.reader, c.remote, new(audit.OutboxTrouble)}, Rate: cfg.AuditRate, Wait: wait,
 		Logger: cfg.Logger, Warnings: c.warnings, Tasks: c.tasks,
 	})
 }
@@ -47,7 +48,7 @@ func (c *Cache) OfferToAudit(ctx context.Context, key any, e *local.Entry) {
 }
 
 func (rd *reader) offerToAudit(ctx context.Context, key any, e *local.Entry) {
-	if load.CallerIn(ctx).ServesAudit() {
+	if caller, _ := load.CallerIn(ctx); caller.ServesAudit() {
 		return
 	}
 	r := rd.newRead(key, forAudit)
@@ -64,14 +65,13 @@ func (r *read) isAuditable() bool {
 }
 
 func (rd *reader) auditAnswer(e *local.Entry) audit.Answer {
-	return audit.Answer{Value: rd.codec.Values.Of(e), Absent: e.Absent, LoadedAt: e.LoadedAt, FreshUntil: e.FreshUntil}
+	return audit.Answer{Value: rd.codec.Values.Of(e), Absent: e.Absent(), LoadedAt: e.LoadedAt, FreshUntil: e.FreshUntil, Inputs: e.Ties.Inputs()}
 }
 
 // audited is a cache as its audit sees it. It implements audit.Cache, where its exported
 // methods are described.
 type audited struct {
 	reader *reader
-	writer *writer
 	remote seam.Remote // Nil if the cache has no Redis.
 	outbox *audit.OutboxTrouble
 }
@@ -95,12 +95,17 @@ func (a audited) load(s *audit.Sample, step load.AuditStep) (audit.Answer, bool)
 }
 
 func (a audited) Cached(ctx context.Context, key any) (audit.Answer, bool) {
-	r := a.reader.newRead(key, forAudit)
-	a.reader.lookUp(ctx, []*read{&r}, a.reader.settleForStaleCopies)
-	if r.outcome != answered {
-		return audit.Answer{}, false
+	if e := a.reader.cached(ctx, key); e != nil {
+		return a.reader.auditAnswer(e), true
 	}
-	return a.reader.auditAnswer(r.answer.entry), true
+	return audit.Answer{}, false
+}
+
+// cached returns the fresh entry that a tier has for key, or nil.
+func (rd *reader) cached(ctx context.Context, key any) *local.Entry {
+	r := rd.newRead(key, forAudit)
+	rd.lookUp(ctx, []*read{&r}, rd.settleForStaleCopies)
+	return r.answer.entry
 }
 
 // Disruptions takes this process's trouble with Redis as a sign that the writers have some too.
@@ -119,7 +124,25 @@ func (a audited) Disruptions() (count uint64, healthy bool) {
 	return count, healthy && !outboxIsLate
 }
 
-func (a audited) Invalidate(ctx context.Context, text string) {
-	// An error says that the cache is closed, or that the journal will deliver the write.
-	_ = a.writer.invalidate(ctx, seam.Change{Keys: []string{text}})
+func (a audited) Repair(ctx context.Context, text string, right audit.Answer) (cause audit.Input) {
+	cause = repairInputs(ctx, right.Inputs.([]local.Input))
+	a.reader.repair(ctx, text)
+	return cause
+}
+
+// repairInputs invalidates the inputs that are cached otherwise than they have just been loaded,
+// at any depth. It returns the first of those that no input of its own explains.
+func repairInputs(ctx context.Context, loaded []local.Input) (cause audit.Input) {
+	for _, in := range loaded {
+		inner := readerOf(in.Tier)
+		key := inner.keys.Key(in.Text)
+		if key == nil || in.Private {
+			continue
+		}
+		if cached := inner.cached(ctx, key); cached != nil && cached.Digest != in.Digest {
+			cause = cmp.Or(cause, repairInputs(ctx, in.Inputs()), audit.Input{Cache: inner.self.Name, Key: in.Text})
+			inner.repair(ctx, in.Text)
+		}
+	}
+	return cause
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/tiercache/tiercache/bloom"
 	"github.com/tiercache/tiercache/internal/base/check"
-	"github.com/tiercache/tiercache/internal/base/repeat"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/task"
 	"github.com/tiercache/tiercache/internal/base/warning"
@@ -42,6 +41,9 @@ type Cache struct {
 	health    *load.Health
 	warnings  *warning.List
 	readiness task.Broadcast // It is notified when the cache may have become ready.
+
+	// ready is how the other caches of the store find this one. It is nil until New has ended.
+	ready atomic.Pointer[reader]
 
 	tasks   *task.Group
 	closed  atomic.Bool
@@ -76,11 +78,13 @@ func New(cfg Config) (*Cache, error) {
 // connect makes the units, gives each what it may touch, and starts the background work.
 func (c *Cache) connect(cfg Config, keyFormat keyFormat, tier *local.Tier) error {
 	c.l1 = tier.L1()
-	here := &listener{keys: keyFormat.Format, local: tier, filter: c.filter, readiness: &c.readiness, warnings: c.warnings}
+	tier.Owner = &c.reader
+	lag, version := local.NewLag(cfg.ReplicaLag), cfg.Codec.StoredVersion(cfg.Version)
+	here := &listener{keys: keyFormat.Format, local: tier, lag: lag, filter: c.filter, readiness: &c.readiness, warnings: c.warnings}
 	if cfg.L2 != nil {
 		staleFor := max(cfg.StaleWhileRevalidate, cfg.Fallback.Window())
 		attached := seam.Cache{
-			Name: cfg.Name, Version: cfg.Codec.StoredVersion(cfg.Version),
+			Name: cfg.Name, Version: version, Owner: &c.ready,
 			Trust: c.l1.TTL(), Listener: here, Warn: c.warnings.Add, ReplicaLag: cfg.ReplicaLag,
 			Lifetime: cfg.TTL + min(staleFor, math.MaxInt64-cfg.TTL), // The sum must not overflow.
 		}
@@ -95,10 +99,10 @@ func (c *Cache) connect(cfg Config, keyFormat keyFormat, tier *local.Tier) error
 	codec := &entries.Codec{
 		Values: cfg.Values, Payloads: codecs.NewPayloads(cfg.Codec, c.warnings, cfg.Logger), TTLFor: cfg.TTLFor, Tags: cfg.Tags,
 		Strict: cfg.Strict, TTL: cfg.TTL, NotFoundTTL: cfg.NotFoundTTL, Jitter: cfg.Jitter,
-		StaleWhileRevalidate: cfg.StaleWhileRevalidate, Fallback: cfg.Fallback,
+		StaleWhileRevalidate: cfg.StaleWhileRevalidate, Fallback: cfg.Fallback, Version: version,
 	}
 
-	self := &load.Cache{Name: cfg.Name, ReplicaLag: cfg.ReplicaLag, Warnings: c.warnings}
+	self := &load.Cache{Name: cfg.Name, Warnings: c.warnings}
 	if c.remote != nil {
 		self.StoreID, codec.Trust = c.remote.Stats().StoreID, c.l1.TTL()
 	}
@@ -107,27 +111,21 @@ func (c *Cache) connect(cfg Config, keyFormat keyFormat, tier *local.Tier) error
 		Cache: self, Load: cfg.Load, LoadMany: cfg.LoadMany, LoadContext: cfg.LoadContext, IsNotFound: cfg.IsNotFound,
 		LoadTimeout: cfg.LoadTimeout, MaxBatch: cfg.MaxBatch, MaxNotFound: cfg.MaxNotFound,
 		Keys: keyFormat.Format, Normalize: keyFormat.Normalize, Limiter: cfg.Limiter, Health: c.health, Local: tier, Leases: c.remote, Codec: codec, Partitioned: cfg.Partition != nil,
-		Tracer: cfg.Tracer, Tasks: c.tasks, Check: c.reader.check, RowFound: c.reader.healFilter,
+		Tracer: cfg.Tracer, Tasks: c.tasks, Lag: lag, Check: c.reader.check, ListInputs: c.reader.listForRedis, RowFound: c.reader.healFilter,
 	})
 	c.reader = reader{
-		keys: keyFormat, strict: cfg.Strict, maxBatch: cfg.MaxBatch, partition: cfg.Partition,
+		keys: keyFormat, lag: lag, loadsByKeyAlone: c.loads.HasLoader() && cfg.LoadContext == nil, maxBatch: cfg.MaxBatch, partition: cfg.Partition,
 		local: tier, filter: c.filter, redis: c.remote, loads: c.loads, codec: codec, fallback: cfg.Fallback,
 		tracer: cfg.Tracer, self: self, closed: &c.closed, closing: c.tasks.Context().Done(),
 	}
+	c.reader.repair = c.writer.repair
+	c.reader.strict.Store(cfg.Strict)
 	c.reader.counters.init()
 	c.writer = writer{
 		name: cfg.Name, keys: keyFormat, strict: cfg.Strict,
 		local: tier, here: here, redis: c.remote, codec: codec, closed: &c.closed,
 	}
 
-	if cfg.ReplicaLag > 0 {
-		group := new(repeat.Group)
-		if c.remote != nil {
-			group = c.remote.(interface{ Repeats() *repeat.Group }).Repeats()
-		}
-		c.writer.repeats = group.NewQueue(cfg.ReplicaLag, c.writer.applyAgain)
-		c.tasks.Go(func() { c.writer.repeats.Run(c.tasks.Context()) })
-	}
 	if c.filter != nil {
 		owner := seam.FilterOwner{Hashes: keyFormat.addToFilter, ReplicaLag: cfg.ReplicaLag, Logger: cfg.Logger, Changed: c.readiness.Notify}
 		if c.remote != nil {
@@ -136,6 +134,7 @@ func (c *Cache) connect(cfg Config, keyFormat keyFormat, tier *local.Tier) error
 		c.filter.Start(owner, c.tasks)
 	}
 	c.startAudit(cfg)
+	c.ready.Store(&c.reader)
 	return nil
 }
 
@@ -143,17 +142,15 @@ func (c *Cache) connect(cfg Config, keyFormat keyFormat, tier *local.Tier) error
 func (c *Cache) Keys() *keys.Format { return c.reader.keys.Format }
 
 // Close stops the cache and frees its memory.
-func (c *Cache) Close() error {
-	var err error
+func (c *Cache) Close() {
 	c.closing.Do(func() {
 		c.closed.Store(true)
 		c.readiness.Notify()
 		c.tasks.Stop(closeWait)
-		err = c.writer.repeats.Close()
 		if c.remote != nil {
 			c.remote.Detach()
 		}
+		c.reader.local.DropAll() // What was built from its values would no longer hear of their end.
 		c.l1.Close()
 	})
-	return err
 }

@@ -6,7 +6,8 @@
 // neither changes nor keeps a key that it is given.
 //
 //	reader.go    The read path. read_*.go have its steps, and warm.go uses it too.
-//	writer.go    Invalidations and Set.
+//	inputs.go    What a value is built from. check.go compares that with an entry from Redis.
+//	writer.go     Invalidations and Set.
 //	listener.go  What an invalidation does to this process.
 //	audit.go     The cache, as its audit sees it.
 //	cache.go     The wiring of those, and of the packages below this one.

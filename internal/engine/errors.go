@@ -16,6 +16,6 @@ var (
 
 var (
 	errNoLoader   = errors.New("tiered: the key is not cached, and Config has neither Load nor LoadMany; use GetOrLoad")
-	errStaleInput = errors.New("tiered: the loader was given a stale value by another cache, and only a fresh result will do")
+	errStaleInput = errors.New("tiered: the loader was given a stale value or none by another cache, and only a fresh result will do")
 	errStrictSet  = errors.New("tiered: a Strict cache refuses Set, which can lose a race with another write; use Invalidate")
 )

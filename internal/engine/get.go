@@ -2,8 +2,6 @@ package engine
 
 import (
 	"context"
-
-	"github.com/tiercache/tiercache/internal/engine/load"
 )
 
 // Get takes a key along the whole read path. The function is that of GetOrLoad, or nil.
@@ -24,7 +22,7 @@ func (c *Cache) Peek(ctx context.Context, key any) (Result, bool) {
 	defer r.trace.end()
 	rd.lookUp(ctx, []*read{&r}, rd.settleForStaleCopies)
 	if r.outcome != answered {
-		load.CallerIn(ctx).NoteFailure()
+		rd.tellLoader(ctx, &r)
 		rd.counters.peekMisses.Add(1)
 		rd.traceOutcome(&r, r.err)
 		return Result{}, false

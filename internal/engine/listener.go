@@ -17,6 +17,7 @@ import (
 type listener struct {
 	keys      *keys.Format
 	local     *local.Tier
+	lag       *local.Lag    // Nil without ReplicaLag.
 	filter    *bloom.Filter // Nil if the cache has none.
 	readiness *task.Broadcast
 	warnings  *warning.List
@@ -30,11 +31,14 @@ func (l *listener) Apply(change seam.Change) {
 		if l.filter != nil { // A Clear often follows an import of rows that the filter lacks.
 			l.filter.Void()
 		}
+		l.lag.NoteAll()
 		l.local.DropAll()
 		return
 	}
 	l.dropKeys(change.Keys)
 	if len(change.Tags) > 0 {
+		l.lag.Note(change.Tags...)
+		l.lag.Note(format.AnyTag)
 		l.local.DropTags(change.Tags)
 	}
 }
@@ -45,6 +49,7 @@ func (l *listener) dropKeys(texts []string) {
 			l.filter.Add(format.Hash(text))
 		}
 		if id, ok := l.keys.Parse(text); ok {
+			l.lag.Note(id.Hash)
 			l.local.Drop(id)
 		}
 		if !l.keys.Fits(text) {
@@ -53,7 +58,10 @@ func (l *listener) dropKeys(texts []string) {
 	}
 }
 
-func (l *listener) Distrust() { l.local.Distrust() }
+func (l *listener) Distrust() {
+	l.lag.NoteAll()
+	l.local.Distrust()
+}
 
 func (l *listener) AddToFilter(hashes []uint64) {
 	if l.filter != nil {

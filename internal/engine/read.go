@@ -4,6 +4,8 @@ import (
 	"context"
 
 	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/engine/entries"
+	"github.com/tiercache/tiercache/internal/engine/load"
 	"github.com/tiercache/tiercache/internal/engine/local"
 	"github.com/tiercache/tiercache/internal/keys"
 )
@@ -18,13 +20,21 @@ type read struct {
 	load    func(context.Context) (any, error) // The function given to GetOrLoad, or nil.
 	began   local.Moment
 	purpose purpose
-	// strict says that the read must not lag any invalidation that was delivered before it began.
+	// strict says that the read must not lag any invalidation that was delivered before it began,
+	// and that neither a stale value nor a substitute will do.
 	strict bool
-	// freshOnly says that the read is strict, or is for the loader of a Strict cache.
-	freshOnly bool
-	trace     *readTrace // It is shared by the reads of one call, and may be nil.
+	// heard says that a heartbeat has been answered for it, by every master.
+	heard bool
+	// isInput says that a value is being built from the answer, or checked against it.
+	isInput bool
+	// A check's read has the entry that it serves, and the digest which that entry lists.
+	inputOf    *entries.Found
+	wantDigest uint64
+	trace      *readTrace // It is shared by the reads of one call, and may be nil.
 
 	// What the steps have learned so far.
+	watch     *local.Watch // It is set if isInput is.
+	passedL1  bool         // A fresh copy did not suit it.
 	verdict   seam.Verdict
 	redis     redisUse
 	retried   bool        // It has had a result from a flight, which was too old for it.
@@ -47,6 +57,7 @@ const (
 	forPeek
 	forWarm
 	forAudit
+	forCheck // It reads an input of an entry from Redis.
 )
 
 // redisUse says whether a read may still use Redis.
@@ -61,7 +72,7 @@ const (
 	redisFailedBatch
 	// tiersUnusable: neither tier may answer the read, and only a load that begins after it
 	// is fresh. Either the read must not lag any invalidation and no heartbeat came, or it is
-	// made by a loader that is confirming a difference for the audit.
+	// made by a loader that runs for the audit.
 	tiersUnusable
 )
 
@@ -86,13 +97,17 @@ type answer struct {
 	stale  bool
 	// refresh says that the value is to be rebuilt in the background.
 	refresh bool
+	// doubt says why a result of the loader was not kept.
+	doubt load.Doubt
+	// loadedAfterRead says that the loader began after the read did.
+	loadedAfterRead bool
 }
 
 func (rd *reader) newRead(key any, purpose purpose) read {
 	key = rd.keys.Normalize(key)
 	id, err := rd.keys.Identity(key)
 	r := read{key: key, id: id, began: rd.local.Now(), purpose: purpose}
-	r.strict = rd.strict || purpose == forGetStrict || purpose == forAudit
+	r.strict = rd.strict.Load() || purpose == forGetStrict || purpose == forAudit
 	if rd.closed.Load() {
 		r.finish(cacheClosed, ErrClosed)
 	} else if err != nil {
@@ -129,7 +144,7 @@ func (r *read) finished() bool { return r.outcome != pending }
 func (r *read) finish(how outcome, err error) { r.outcome, r.err = how, err }
 
 // reopen takes back r's outcome, so that it can be tried again.
-func (r *read) reopen() { r.finish(pending, nil) }
+func (r *read) reopen() { r.outcome, r.answer, r.err = pending, answer{}, nil }
 
 func (r *read) answerWith(a answer) { r.outcome, r.answer = answered, a }
 
@@ -145,13 +160,32 @@ func (r *read) stopBatchUsingRedis() { r.redis = max(r.redis, redisFailedBatch) 
 
 // skipsL1 reports whether even a fresh copy in L1 would not do for r. Warm looks in
 // Redis first, since that is what the rest of the fleet sees.
-func (r *read) skipsL1() bool { return r.redis == tiersUnusable || r.purpose == forWarm }
+func (r *read) skipsL1() bool { return r.redis == tiersUnusable || r.purpose == forWarm || r.passedL1 }
 
 func (r *read) hasStaleValue() bool {
-	return r.staleCopy.entry != nil && !r.staleCopy.entry.Absent
+	return r.staleCopy.entry != nil && !r.staleCopy.entry.Absent()
 }
 
 // isAbsent reports whether r found that there is no such row.
 func (r *read) isAbsent() bool {
-	return r.outcome == filtered || (r.outcome == answered && r.answer.entry.Absent)
+	return r.outcome == filtered || (r.outcome == answered && r.answer.entry.Absent())
+}
+
+// doubt says why a value that is built from r's outcome must not be kept.
+func (r *read) doubt() load.Doubt {
+	switch {
+	case r.outcome == filtered:
+		return load.NoDoubt
+	case r.outcome != answered:
+		return load.Incomplete
+	case r.answer.stale && r.answer.doubt == load.NoDoubt:
+		return load.StaleInput
+	default:
+		return r.answer.doubt
+	}
+}
+
+// entryKey needs textOf to have been called.
+func (r *read) entryKey() entries.Key {
+	return entries.Key{Value: r.key, Text: r.text, Variant: r.id.Variant}
 }

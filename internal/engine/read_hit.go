@@ -13,7 +13,7 @@ import (
 // the read, and returns the copy and the time. It returns nil for any other read.
 func (c *Cache) Hit(ctx context.Context, id keys.Identity) (*local.Entry, mono.Time) {
 	rd := &c.reader
-	if rd.strict || load.WatchesHits(ctx) {
+	if rd.strict.Load() || load.MayBeLoaders(ctx) {
 		return nil, 0
 	}
 	now := mono.Now()
@@ -21,10 +21,7 @@ func (c *Cache) Hit(ctx context.Context, id keys.Identity) (*local.Entry, mono.T
 	if e == nil {
 		return nil, 0
 	}
-	if e.Absent {
-		load.CallerIn(ctx).NoteAbsence()
-	}
-	if rd.counters.countHit(e.Absent) {
+	if rd.counters.countHit(e.Absent()) {
 		rd.sample(id.ID, now)
 	}
 	return e, now

@@ -55,7 +55,7 @@ func (rd *reader) missOf(r *read, priority load.Priority) load.Miss {
 	now := mono.Now()
 	// A key that the filter doubts, or that has a value to fall back on, must not take
 	// capacity from the reads that have nothing.
-	if r.verdict != seam.Pass || rd.hasFallback(r) {
+	if r.verdict != seam.Pass || (rd.hasFallback(r) && !r.isInput) {
 		priority = min(priority, load.Spare)
 	}
 	text := rd.textOf(r)
@@ -64,15 +64,15 @@ func (rd *reader) missOf(r *read, priority load.Priority) load.Miss {
 		SkipRedis: r.redis != redisUsable, SkipL1: r.skipsL1(),
 		// Another read's flight may build on other caches' copies. That shows as a stale result,
 		// unless this process has missed their invalidations.
-		Strict: r.freshOnly, OnlyStrictFlight: r.freshOnly && (r.retried || r.redis == tiersUnusable),
-		OneOfMany: r.purpose == forGetMany || r.purpose == forWarm,
+		Strict: r.strict, Heard: r.heard, OnlyStrictFlight: r.strict && (r.retried || r.redis == tiersUnusable),
+		OneOfMany: r.purpose == forGetMany || r.purpose == forWarm || r.purpose == forCheck,
 		Expired:   r.hasStaleValue() && r.staleCopy.entry.FreshUntil <= now,
 	}
 	if rd.partition != nil {
 		m.Partition = rd.partition(r.key)
 	}
 	if r.reply != nil {
-		m.Seen, m.Holder = r.reply.Seen, r.reply.Holder
+		m.Seen, m.Holder, m.TurnedDown = r.reply.Seen, r.reply.Holder, r.reply.turnedDown
 	}
 	return m
 }
@@ -90,7 +90,7 @@ func (rd *reader) await(ctx context.Context, r *read, ticket load.Ticket) {
 		timer := time.NewTimer(r.began.At.Add(patience).Sub(mono.Now()))
 		defer timer.Stop()
 		outOfPatience = timer.C
-		if r.redis != tiersUnusable && rd.codec.Revalidatable(r.staleCopy.entry, mono.Now()) {
+		if r.redis != tiersUnusable && !r.isInput && rd.codec.Revalidatable(r.staleCopy.entry, mono.Now()) {
 			noSpareCapacity = ticket.NoSpareCapacity
 		}
 	}
@@ -137,23 +137,26 @@ func (rd *reader) takeResult(r *read, ticket load.Ticket) {
 		r.finish(cacheClosed, ErrClosed)
 		return
 	}
-	e, now := ticket.Result.Entry, mono.Now()
+	e, doubt, now := ticket.Result.Entry, ticket.Result.Doubt, mono.Now()
 	// On a second try, any flight began after the read did.
 	loadedAfterRead := source == SourceLoader && (ticket.BeforeLoad || r.retried)
-	if (r.redis == tiersUnusable && !loadedAfterRead) || rd.tooOld(e, r, now) {
+	// An input may have ended between the flight's reading it and the caller's joining.
+	inputsMayBeOld := !loadedAfterRead && !r.retried && (doubt == load.TooManyInputs || !e.InputsAreCurrent())
+	if (r.redis == tiersUnusable && !loadedAfterRead) || inputsMayBeOld || rd.tooOld(e, r, now) {
 		r.retried = true
 		return
 	}
-	if ticket.Result.Stale && r.freshOnly && !r.retried { // The second try is with a strict flight.
+	if doubt >= load.Incomplete && r.strict && !r.retried && !ticket.Strict { // The second try is with a strict flight.
 		r.retried = true
 		return
 	}
-	if ticket.Result.Stale && (r.freshOnly || r.purpose == forWarm) {
+	if (doubt == load.StaleInput && r.strict) || (doubt != load.NoDoubt && r.purpose == forWarm) {
 		r.finish(loadFailed, errStaleInput)
 		return
 	}
-	expired := now >= e.FreshUntil && !r.freshOnly && rd.codec.Revalidatable(e, now)
-	r.answerWith(answer{entry: e, source: source, stale: expired || ticket.Result.Stale})
+	expired := now >= e.FreshUntil && rd.codec.Revalidatable(e, now)
+	stale := !r.strict && (expired || doubt >= load.Incomplete)
+	r.answerWith(answer{entry: e, source: source, stale: stale, doubt: doubt, loadedAfterRead: loadedAfterRead})
 }
 
 // tooOld reports whether a flight's entry must not be given to r. A read may join a
@@ -165,7 +168,7 @@ func (rd *reader) tooOld(e *local.Entry, r *read, now mono.Time) bool {
 	case e.Tick < began.Tick && rd.local.Invalidated(e): // A tag or a Clear may have come before the read.
 		return true
 	default: // A value that is never to be cached is still shared by all who wait for it.
-		return began.At > e.FreshUntil && e.Cacheable() && (r.freshOnly || !rd.codec.Revalidatable(e, now))
+		return began.At > e.FreshUntil && e.Cacheable() && (r.strict || !rd.codec.Revalidatable(e, now))
 	}
 }
 

@@ -26,6 +26,7 @@ type Many struct {
 // BeginMany returns a Many, which must be ended.
 func (c *Cache) BeginMany(ctx context.Context) (Many, error) {
 	if c.closed.Load() {
+		noteDoubt(ctx, load.Incomplete)
 		return Many{}, ErrClosed
 	}
 	return Many{rd: &c.reader, trace: c.reader.newTrace(ctx, forGetMany), priority: load.Demand}, nil
@@ -49,10 +50,11 @@ func (m *Many) Read(ctx context.Context, keys []any, each func(i int, value any,
 	m.rd.refreshStale(ctx, reads)
 }
 
-// GiveUp notes that so many keys were not read, because the call's context ended with cause.
-func (m *Many) GiveUp(keys int, cause error) {
+// GiveUp notes that so many keys were not read, because ctx has ended.
+func (m *Many) GiveUp(ctx context.Context, keys int) {
+	noteDoubt(ctx, load.Incomplete)
 	m.rd.counters.canceled.Add(uint64(keys))
-	m.trace.failed(cause)
+	m.trace.failed(ctx.Err())
 }
 
 // End ends the call.

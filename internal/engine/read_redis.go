@@ -28,6 +28,8 @@ const (
 // redisReads is the part of seam.Remote that the reader uses.
 type redisReads interface {
 	AwaitFirstContact(ctx context.Context) bool
+	Listening() bool
+	Sibling(name string) any
 	CatchUp(ctx context.Context) seam.Heard
 	Get(ctx context.Context, keys []*seam.KeyState)
 	CheckNewTags(ctx context.Context, keys []*seam.KeyState)
@@ -37,9 +39,10 @@ type redisReads interface {
 // An invalidation that came in between must keep the reply out of L1.
 type redisReply struct {
 	seam.KeyState
-	found entries.Found
-	asked local.Moment
-	drops uint64
+	found      entries.Found
+	turnedDown bool // The entry has failed its check.
+	asked      local.Moment
+	drops      uint64
 }
 
 // askRedis answers reads from Redis.
@@ -125,8 +128,10 @@ func (rd *reader) decodeReply(r *read) {
 		return
 	}
 	reply := r.reply
-	key := entries.Key{Value: r.key, Text: r.text, Variant: r.id.Variant}
-	reply.found = entries.Found{State: &reply.KeyState, Entry: rd.codec.Decode(key, &reply.KeyState, reply.asked)}
+	reply.found = entries.Found{
+		State: &reply.KeyState, Entry: rd.codec.Decode(r.entryKey(), &reply.KeyState, reply.asked),
+		Strict: r.strict, Heard: r.heard, InputOf: r.inputOf,
+	}
 	reply.Entry.Payload = nil // It is not needed while the read waits for a load.
 	if !reply.found.NeedsCheck() {
 		rd.takeEntry(r)
@@ -146,6 +151,7 @@ func (rd *reader) checkReplies(ctx context.Context, reads []*read) {
 		rd.check(ctx, list)
 	}
 	for _, r := range doubted {
+		r.reply.turnedDown = r.reply.found.Entry == nil
 		rd.takeEntry(r)
 	}
 }
@@ -159,7 +165,7 @@ func (rd *reader) doWithoutRedis(ctx context.Context, r *read) {
 	case r.purpose == forWarm || r.redis == redisUsable:
 	case ctx.Err() != nil:
 		rd.giveUpWaiting(r, ctx.Err())
-	default: // A stale copy cannot be checked, so it is served.
+	case rd.redis != nil: // A stale copy cannot be checked, so it is served.
 		rd.serveWhileRevalidating(r)
 	}
 }
@@ -172,10 +178,10 @@ func (rd *reader) takeEntry(r *read) {
 	if e == nil || r.purpose == forWarm {
 		return
 	}
-	if r.verdict != seam.Pass && !e.Absent {
+	if r.verdict != seam.Pass && !e.Absent() {
 		rd.healFilter(reply.Key)
 	}
-	if !reply.Doubtful && mono.Now() < e.FreshUntil {
+	if !reply.Doubtful && !reply.found.Stale && mono.Now() < e.FreshUntil {
 		rd.local.Fill(r.id, e, reply.drops)
 		r.answerFresh(e, SourceL2)
 		return
@@ -193,7 +199,7 @@ func (rd *reader) keepAsStaleCopy(r *read, e *local.Entry) {
 		return
 	}
 	r.staleCopy = answer{entry: e, source: SourceL2, stale: true}
-	if !r.reply.Doubtful && !e.Absent {
+	if !r.reply.Doubtful && !r.reply.found.Stale && !e.Absent() {
 		rd.local.Fill(r.id, e, r.reply.drops)
 	}
 }

@@ -12,9 +12,10 @@ import (
 
 // serveWhileRevalidating answers r with its stale copy and asks for a refresh, if
 // the copy is within StaleWhileRevalidate. The function given to GetOrLoad is not
-// kept for a refresh, so its caller has to wait for the load.
+// kept for a refresh, so its caller has to wait for the load. So does a loader, or
+// else a value with many inputs would seldom be kept.
 func (rd *reader) serveWhileRevalidating(r *read) {
-	if r.load != nil || r.freshOnly || r.redis == tiersUnusable {
+	if r.load != nil || r.strict || r.isInput || r.redis == tiersUnusable {
 		return
 	}
 	if r.staleCopy.entry != nil && rd.codec.Revalidatable(r.staleCopy.entry, mono.Now()) {
@@ -33,7 +34,7 @@ func (rd *reader) serveFallback(r *read) bool {
 }
 
 func (rd *reader) hasFallback(r *read) bool {
-	return !r.freshOnly && rd.codec.UsableAsFallback(r.staleCopy.entry, mono.Now())
+	return !r.strict && rd.codec.UsableAsFallback(r.staleCopy.entry, mono.Now())
 }
 
 // settleForStaleCopies is Peek's step for a miss.
@@ -74,13 +75,13 @@ func (rd *reader) conclude(ctx context.Context, r *read) (_ Result, err error) {
 	if n.frequent.Inc(otherReads) && r.outcome != invalidKey {
 		rd.sample(r.id.ID, now)
 	}
-	r.tellLoader(load.CallerIn(ctx))
+	rd.tellLoader(ctx, r)
 	switch r.outcome {
 	case answered:
 		if rd.audit != nil && r.isAuditable() && rd.audit.Picks() {
 			rd.offerToAudit(ctx, r.key, r.answer.entry)
 		}
-		n.countAnswer(r.answer.source, r.answer.stale, r.answer.entry.Absent)
+		n.countAnswer(r.answer.source, r.answer.stale, r.answer.entry.Absent())
 		return rd.resultOf(r.answer.entry, r.answer.source, r.answer.stale, now)
 	case loadFailed:
 		return rd.substitute(ctx, r)
@@ -94,32 +95,16 @@ func (rd *reader) conclude(ctx context.Context, r *read) (_ Result, err error) {
 	return Result{}, r.err
 }
 
-// tellLoader says how far r's outcome can be relied on to the loader, if any, that made the read.
-func (r *read) tellLoader(caller *load.Caller) {
-	if r.isAbsent() {
-		caller.NoteAbsence()
-	}
-	switch {
-	case r.outcome == filtered:
-	case r.outcome != answered:
-		caller.NoteFailure()
-	case r.answer.stale:
-		caller.NoteStale()
-	default:
-		caller.NoteFresh(r.answer.entry.TrustedUntil)
-	}
-}
-
 // substitute is the last resort of a read whose load failed.
 func (rd *reader) substitute(ctx context.Context, r *read) (Result, error) {
 	var value any
 	err := r.err
-	if !r.freshOnly {
+	if !r.strict {
 		value, err = rd.fallback.Substitute(ctx, r.key, r.err)
 	}
 	switch {
 	case err == nil:
-		load.CallerIn(ctx).NoteStale()
+		noteDoubt(ctx, load.StaleInput)
 		rd.counters.substituted.Add(1)
 		return Result{Value: value, Source: SourceSubstitute}, nil
 	case errors.Is(err, ErrOverloaded):
@@ -132,7 +117,7 @@ func (rd *reader) substitute(ctx context.Context, r *read) (Result, error) {
 
 func (rd *reader) resultOf(e *local.Entry, source Source, stale bool, now mono.Time) (Result, error) {
 	res := Result{Source: source, Stale: stale, Age: max(now.Sub(e.LoadedAt), 0)}
-	if e.Absent {
+	if e.Absent() {
 		return res, ErrNotFound
 	}
 	res.Value = rd.codec.Values.Of(e)

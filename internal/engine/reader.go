@@ -20,25 +20,31 @@ import (
 
 // reader owns the one sequence behind Get, Peek, GetMany and Warm, and decides
 // what each caller is given. It may read the local tier, the filter and Redis, and
-// start loads. It never invalidates.
+// start loads. It invalidates only for the audit.
 type reader struct {
 	// The fields that a hit looks at come first.
 	keys   keyFormat
-	strict bool
+	strict atomic.Bool // The cache is Strict, or is built from one that is.
 	local  *local.Tier
 	audit  *audit.Auditor // Nil if the cache has none.
 
-	filter    *bloom.Filter // Nil if the cache has none.
-	redis     redisReads    // Nil if the cache has none.
-	loads     *load.Runner
-	codec     *entries.Codec
-	fallback  fallback.Chain
-	self      *load.Cache // How the cache looks to a loader that reads it.
-	maxBatch  int
-	partition func(key any) string // It may be nil.
-	tracer    spans.Tracer         // It may be nil.
-	closed    *atomic.Bool
-	closing   <-chan struct{}
+	filter   *bloom.Filter // Nil if the cache has none.
+	redis    redisReads    // Nil if the cache has none.
+	loads    *load.Runner
+	codec    *entries.Codec
+	fallback fallback.Chain
+	self     *load.Cache // How the cache looks to its loads.
+	// repair invalidates a key whose answer an audit has found wrong.
+	repair  func(ctx context.Context, text string)
+	sources sources
+	lag     *local.Lag // It may be nil.
+	// loadsByKeyAlone says that the cache has a loader, which sees no values of its caller's context.
+	loadsByKeyAlone bool
+	maxBatch        int
+	partition       func(key any) string // It may be nil.
+	tracer          spans.Tracer         // It may be nil.
+	closed          *atomic.Bool
+	closing         <-chan struct{}
 
 	counters readCounters
 }
@@ -52,7 +58,7 @@ type missStep func(context.Context, []*read)
 // The loop goes round again only for a read that joined a load which turned out
 // to be too old for it.
 func (rd *reader) lookUp(ctx context.Context, reads []*read, onMiss missStep) {
-	needsHeartbeat := rd.setTerms(load.CallerIn(ctx), reads)
+	sources, needsHeartbeat := rd.sources.list.Load(), rd.setTerms(ctx, reads)
 	for todo := unfinished(reads); len(todo) > 0; todo = unfinished(todo) {
 		if needsHeartbeat {
 			rd.awaitHeartbeat(ctx, todo)
@@ -62,20 +68,9 @@ func (rd *reader) lookUp(ctx context.Context, reads []*read, onMiss missStep) {
 		todo = rd.askRedis(ctx, todo)
 		onMiss(ctx, todo) // For a Get: flight, limiter, lease, loader, or else the last good value.
 	}
-}
-
-// setTerms notes in reads what their answers must be like, and reports whether they have to
-// wait for a heartbeat. The caller is nil unless a loader is reading.
-func (rd *reader) setTerms(caller *load.Caller, reads []*read) (needsHeartbeat bool) {
-	needsHeartbeat = caller.Reads(rd.self)
-	for _, r := range reads {
-		needsHeartbeat = needsHeartbeat || r.strict
-		r.freshOnly = r.strict || caller.Strict()
-		if caller.SkipsTiers() {
-			r.redis = tiersUnusable
-		}
+	if rd.sources.list.Load() != sources && rd.reopenForNewSources(reads) {
+		rd.lookUp(ctx, unfinished(reads), onMiss)
 	}
-	return needsHeartbeat
 }
 
 // unfinished returns the reads that have no outcome yet. It does not change the given slice.
@@ -106,55 +101,19 @@ func (rd *reader) readOne(ctx context.Context, key any, purpose purpose, load fu
 	return rd.conclude(ctx, r) // The answer, or else a substitute, or else the error.
 }
 
-// awaitHeartbeat has reads wait until this process has heard of every
-// invalidation that was delivered before they began.
-func (rd *reader) awaitHeartbeat(ctx context.Context, reads []*read) {
-	needsHeartbeat := func(r *read) bool { return r.purpose != forWarm && r.redis != tiersUnusable }
-	if rd.redis == nil || !slices.ContainsFunc(reads, needsHeartbeat) {
-		return
-	}
-	defer reads[0].trace.waitedForRedis(mono.Now())
-	var heard seam.Heard
-	if rd.redis.AwaitFirstContact(ctx) {
-		heard = rd.redis.CatchUp(ctx)
-	}
-	// What this process has just heard may have been delivered before the reads began.
-	tick := rd.local.Now().Tick
-	for _, r := range reads {
-		r.began.Tick = tick
-	}
-	if !heard.All {
-		rd.bypassTiersIfUnheard(ctx, reads, heard)
-	}
-}
-
-// bypassTiersIfUnheard keeps L1 and Redis from answering the reads whose invalidations may not have arrived.
-func (rd *reader) bypassTiersIfUnheard(ctx context.Context, reads []*read, heard seam.Heard) {
-	var isHeard []bool
-	if heard.Which != nil {
-		texts := make([]string, len(reads))
-		for i, r := range reads {
-			texts[i] = rd.textOf(r)
-		}
-		isHeard = heard.Which(ctx, texts)
-	}
-	for i, r := range reads {
-		if isHeard == nil || !isHeard[i] {
-			r.redis = tiersUnusable
-		}
-	}
-}
-
 // askL1 answers reads from L1, and gives the others any copy that could not be served.
 func (rd *reader) askL1(reads []*read) []*read {
 	for _, r := range reads {
+		if r.isInput {
+			r.watch = rd.local.Watch(r.id.ID)
+		}
 		e := rd.local.Copy(r.id)
 		if e == nil || r.purpose == forWarm {
 			continue
 		}
 		now := mono.Now()
 		trusted := r.redis != tiersUnusable && rd.local.Trusts(e, now)
-		if trusted && now < e.FreshUntil {
+		if trusted && now < e.FreshUntil && rd.suits(e, r, now) {
 			r.answerFresh(e, SourceL1)
 			continue
 		}
@@ -164,6 +123,21 @@ func (rd *reader) askL1(reads []*read) []*read {
 		}
 	}
 	return unfinished(reads)
+}
+
+// suits reports whether a fresh copy will do for r. If not, r goes on past L1.
+func (rd *reader) suits(e *local.Entry, r *read, now mono.Time) bool {
+	switch {
+	case !r.isInput || rd.redis == nil:
+	case r.purpose == forCheck && e.Digest != r.wantDigest:
+		// The copy may be the older of the two. If each process went by its own, they
+		// would keep replacing each other's entry.
+		r.passedL1 = true
+	case e.TrustedUntil.Sub(now) < rd.codec.Trust/4 && rd.redis.Listening():
+		// A value is trusted no longer than any input, and among many there is always an old one.
+		r.passedL1 = true
+	}
+	return !r.passedL1
 }
 
 // askFilter finishes the reads of keys that do not exist.

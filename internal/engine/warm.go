@@ -139,6 +139,9 @@ func (w *warming) loadCold(ctx context.Context, reads []*read) {
 // cached returns the entry that Redis has for r, or L1's copy if Redis cannot be used.
 func (w *warming) cached(r *read) (*local.Entry, Source) {
 	if r.redis == redisUsable && !r.reply.Doubtful {
+		if r.reply.found.Stale {
+			return nil, SourceL2
+		}
 		return r.reply.found.Entry, SourceL2
 	}
 	r.stopUsingRedis()
@@ -151,12 +154,16 @@ func (w *warming) cached(r *read) (*local.Entry, Source) {
 func (w *warming) loadWave(ctx context.Context, wave []*read) {
 	pause := w.pace.ReserveN(time.Now(), len(wave)).Delay()
 	for ; len(wave) > 0 && w.stop == nil; pause = warmRetry {
-		if pause > 0 {
+		// What is loaded while a replica may be behind would not last.
+		if pause = max(pause, w.reader.lag.LeftForAll()); pause > 0 {
 			select { // If the pause is cut short, loadAt gives the reads the reason.
 			case <-time.After(pause):
 			case <-ctx.Done():
 			case <-w.reader.closing:
 			}
+		}
+		if w.reader.lag.LeftForAll() > 0 && ctx.Err() == nil && !w.reader.closed.Load() {
+			continue
 		}
 		w.reader.loadAt(ctx, wave, load.Warm)
 		for _, r := range wave {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"sync/atomic"
 
-	"github.com/tiercache/tiercache/internal/base/repeat"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/engine/entries"
 	"github.com/tiercache/tiercache/internal/engine/local"
@@ -14,7 +13,7 @@ import (
 	"github.com/tiercache/tiercache/internal/value/codecs"
 )
 
-// writer owns Invalidate, InvalidateTags, Clear and Set, and their delayed repeats.
+// writer owns Invalidate, InvalidateTags, Clear and Set.
 // It may write to the local tier and to Redis. It never reads or loads.
 type writer struct {
 	name   string
@@ -26,9 +25,8 @@ type writer struct {
 	local *local.Tier
 	// A cache with Redis hands each write to the store, which puts it in the journal and
 	// then calls the listener. A cache without Redis calls the listener itself.
-	redis   redisWrites // Nil if the cache has none.
-	here    seam.Listener
-	repeats *repeat.Queue // Nil without Config.ReplicaLag.
+	redis redisWrites // Nil if the cache has none.
+	here  seam.Listener
 }
 
 // redisWrites is the part of seam.Remote that the writer uses.
@@ -67,17 +65,16 @@ func (w *writer) textsOf(list []any) ([]string, error) {
 	return texts, invalid.Err()
 }
 
-// ownText returns a key's text in memory that is not the caller's. The journal and the
-// repeats keep it after the call has returned, when the caller may reuse its buffer.
+// ownText returns a key's text in memory that is not the caller's. The journal
+// keeps it after the call has returned, when the caller may reuse its buffer.
 func (w *writer) ownText(id keys.ID) string { return w.keys.Text(w.keys.Own(id)) }
 
-// invalidate applies ch now, and again after ReplicaLag.
+// invalidate makes a change in every process.
 func (w *writer) invalidate(ctx context.Context, ch seam.Change) error {
 	if w.closed.Load() {
 		return ErrClosed
 	}
 	delivered, err := w.apply(ctx, ch)
-	w.repeats.Add(ch)
 	if err == nil && !delivered && w.strict {
 		return ErrDeferred
 	}
@@ -110,6 +107,9 @@ func (w *writer) set(ctx context.Context, key any, value any) error {
 	}
 	text := w.ownText(id.ID)
 	ch := seam.Change{Keys: []string{text}}
+	if w.codec.HasInputs.Load() { // Nothing would say when the value ends.
+		return w.invalidate(ctx, ch)
+	}
 	if _, hasTime := keys.InUTC(text); hasTime { // The value replaces only the entry in the key's own zone.
 		if err := w.invalidate(ctx, ch); err != nil {
 			return err
@@ -135,12 +135,10 @@ func (w *writer) set(ctx context.Context, key any, value any) error {
 		}
 		w.local.Fill(id, e, drops)
 	}
-	w.repeats.Add(ch)
 	return nil
 }
 
-// applyAgain is for the repeat of a write.
-func (w *writer) applyAgain(ch seam.Change) error {
-	_, err := w.apply(context.Background(), ch)
-	return err
+func (w *writer) repair(ctx context.Context, text string) {
+	// An error says that the cache is closed, or that the journal will deliver the write.
+	_ = w.invalidate(ctx, seam.Change{Keys: []string{text}})
 }

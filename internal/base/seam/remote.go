@@ -34,6 +34,8 @@ type Cache struct {
 	// ReplicaLag is how long after a write the cache's loader may still read the old row.
 	ReplicaLag time.Duration
 	Listener   Listener
+	// Owner is what Remote.Sibling returns for the cache.
+	Owner any
 	// Normalize, which may be nil, returns the text of the key that the cache uses for another.
 	Normalize func(text string) string
 	// Warn is told, in whole sentences, what keeps Redis from serving the cache well.
@@ -90,6 +92,8 @@ type Remote interface {
 	// Set is a Write of the key that also stores its Entry.
 	Set(ctx context.Context, key *KeyState) error
 
+	// Sibling returns the Owner of a cache with that name on the same store, or nil.
+	Sibling(name string) any
 	Filter() SharedFilter
 	Stats() RemoteStats
 	// Detach ends the calls to the listener.
@@ -155,10 +159,16 @@ type Entry struct {
 	Shape      uint32 // See format.Entry.
 	Absent     bool
 	Tags       []uint64
+	Inputs     []format.Input // See format.Entry.
 	LoadedAt   mono.Time
 	FreshUntil mono.Time
 	Deadline   mono.Time
 	KeepUntil  mono.Time // When Redis may drop it. Only Store and Set read it.
+}
+
+// EndBy gives e a deadline, unless it has an earlier one.
+func (e *Entry) EndBy(deadline mono.Time) {
+	e.FreshUntil, e.Deadline, e.KeepUntil = min(e.FreshUntil, deadline), min(e.Deadline, deadline), min(e.KeepUntil, deadline)
 }
 
 // RemoteStats is the state of a store, as one cache sees it.

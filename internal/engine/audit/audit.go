@@ -44,7 +44,12 @@ type Answer struct {
 	Absent bool
 	// LoadedAt is when its load began, and FreshUntil is when it expires.
 	LoadedAt, FreshUntil mono.Time
+	// Inputs is what the answer was built from, in a form that only the Cache reads.
+	Inputs any
 }
+
+// Input names an answer of another cache. The zero value names none.
+type Input struct{ Cache, Key string }
 
 // Sample is an answer that a read was given. Its Value is the cached one, and must not be
 // changed. Its Key is a copy.
@@ -58,10 +63,11 @@ type Sample struct {
 
 // Cache is what the audit needs of the cache that it audits.
 type Cache interface {
-	// Load asks the loader and stores nothing. It reports false if there is no capacity
+	// Load asks the loader, as do the caches which that reads, and stores nothing.
+	// It reports false if there is no capacity
 	// to spare, or if the load fails or rests on a doubtful answer from another cache.
 	Load(s *Sample) (Answer, bool)
-	// Confirm is Load, except that the caches which the loader reads ask their loaders too.
+	// Confirm is Load after a difference, and waits longer for capacity.
 	Confirm(s *Sample) (Answer, bool)
 	// Cached returns the fresh answer that a tier has for the key, once this process
 	// has heard of every invalidation that was delivered.
@@ -69,8 +75,9 @@ type Cache interface {
 	// Disruptions counts the events that may have held up an invalidation. It reports
 	// false while one of them lasts.
 	Disruptions() (count uint64, healthy bool)
-	// Invalidate drops a key from every tier of every process.
-	Invalidate(ctx context.Context, text string)
+	// Repair invalidates a key, given its right answer, and any of its inputs that are wrong
+	// too. It returns the one of those that is at fault, if any.
+	Repair(ctx context.Context, text string, right Answer) (cause Input)
 }
 
 // Config configures an Auditor.

@@ -21,44 +21,45 @@ const (
 
 // check counts s as right, wrong or skipped, and repairs it if it is wrong.
 func (a *Auditor) check(ctx context.Context, s *Sample) {
-	switch wrongAt, decided := a.judge(ctx, s); {
+	switch wrongAt, right, decided := a.judge(ctx, s); {
 	case !decided:
 		a.findings.countSkipped()
 	case len(wrongAt) == 0:
 		a.findings.countRight()
 	default:
 		// The repair comes first, so that whoever sees the count can rely on it.
-		a.cfg.Cache.Invalidate(ctx, s.Text)
+		cause := a.cfg.Cache.Repair(ctx, s.Text, right)
 		a.findings.countWrong(Wrong{
 			Key: s.Text, FoundAt: time.Now(), Age: mono.Now().Sub(s.LoadedAt), Difference: wrongAt.describe(s.Absent),
+			InputCache: cause.Cache, InputKey: cause.Key,
 		})
 	}
 }
 
-// judge returns the places at which s is wrong, or false if it cannot tell.
-func (a *Auditor) judge(ctx context.Context, s *Sample) (wrongAt places, decided bool) {
+// judge returns the places at which s is wrong and the latest load, or false if it cannot tell.
+func (a *Auditor) judge(ctx context.Context, s *Sample) (wrongAt places, right Answer, decided bool) {
 	disruptions, healthy := a.cfg.Cache.Disruptions()
 	if !healthy || !a.couldBeFoundWrong(s) {
-		return nil, false
+		return nil, right, false
 	}
 	// After this pause, any entry that passes for the sampled one is older than the first load.
 	if !task.Sleep(ctx, s.LoadedAt.Add(2*sameLoad).Sub(mono.Now())) {
-		return nil, false
+		return nil, right, false
 	}
 	first, ok := a.cfg.Cache.Load(s)
 	if !ok {
-		return nil, false
+		return nil, right, false
 	}
 	suspect := compare(&s.Answer, &first).outside(a.unsteady.ignored(s.Text))
 	if len(suspect) == 0 {
-		return nil, true
+		return nil, first, true
 	}
 
 	if !task.Sleep(ctx, a.cfg.Wait) || !a.outlastedWait(ctx, s, disruptions) {
-		return nil, false
+		return nil, right, false
 	}
-	wrongAt = a.confirm(s, first, suspect)
-	return wrongAt, len(wrongAt) > 0 && a.outlastedWait(ctx, s, disruptions)
+	wrongAt, right = a.confirm(s, first, suspect)
+	return wrongAt, right, len(wrongAt) > 0 && a.outlastedWait(ctx, s, disruptions)
 }
 
 // couldBeFoundWrong keeps the count honest. A sample that could only ever be found right is left out.
@@ -76,17 +77,16 @@ func (a *Auditor) outlastedWait(ctx context.Context, s *Sample, disruptionsBefor
 }
 
 // confirm loads the key again and again, and returns those of the suspect places at which
-// every load agrees with the first. It returns none if a load fails.
-func (a *Auditor) confirm(s *Sample, first Answer, suspect places) (steady places) {
+// every load agrees with the first, and the last load. It returns none if a load fails.
+func (a *Auditor) confirm(s *Sample, first Answer, suspect places) (steady places, previous Answer) {
 	steady = suspect
-	var previous Answer
 	var changed places
 	needed := confirmations
 	// It takes two loads in a row to show that the result changes on every call.
 	for i := 0; i < needed && (len(steady) > 0 || i < 2); i++ {
 		next, ok := a.cfg.Cache.Confirm(s)
 		if !ok {
-			return nil
+			return nil, previous
 		}
 		steady = steady.outside(compare(&first, &next))
 		if i > 0 {
@@ -99,5 +99,5 @@ func (a *Auditor) confirm(s *Sample, first Answer, suspect places) (steady place
 	}
 	a.unsteady.noteQuickChange(s.Text, changed)
 	a.unsteady.noteSlowChange(suspect.outside(steady))
-	return steady.outside(a.unsteady.ignored(s.Text))
+	return steady.outside(a.unsteady.ignored(s.Text)), previous
 }

@@ -24,10 +24,11 @@ type Stats struct {
 
 // Wrong is an answer that was found wrong. See tiered.WrongAnswer.
 type Wrong struct {
-	Key        string
-	FoundAt    time.Time
-	Age        time.Duration
-	Difference string
+	Key                  string
+	FoundAt              time.Time
+	Age                  time.Duration
+	Difference           string
+	InputCache, InputKey string
 }
 
 // findings holds the verdicts. It is safe for concurrent use.
@@ -60,7 +61,11 @@ func (f *findings) countWrong(w Wrong) {
 	f.mu.Unlock()
 
 	f.logging.Do(func() {
-		f.logger.Warn("tiercache: the audit found a wrong answer, and invalidated it",
+		logger := f.logger
+		if w.InputCache != "" {
+			logger = logger.With("input_cache", w.InputCache, "input_key", w.InputKey)
+		}
+		logger.Warn("tiercache: the audit found a wrong answer, and invalidated it",
 			"key", w.Key, "difference", w.Difference, "age", w.Age.Round(time.Second), "total", total)
 	})
 }

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/tiercache/tiercache/fallback"
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
@@ -36,6 +38,12 @@ type Codec struct {
 	// Trust is how long a copy is served without asking Redis again. It is zero in
 	// a cache without Redis, whose copies are trusted for as long as they live.
 	Trust time.Duration
+	// Version is that of the entries in Redis.
+	Version int
+
+	// HasInputs says that some value of the cache is known to be built from other caches. An
+	// entry that has no list of inputs could then be as old as it likes, and is a miss.
+	HasInputs atomic.Bool
 
 	// Unstorable counts the values that stay in this process, since no bytes would give them back.
 	Unstorable atomic.Uint64
@@ -45,7 +53,7 @@ type Codec struct {
 // the codec can read. The writer's Tags may have been another function than ours, so it
 // adds to state any tags that the entry lacks. See KeyState.NewTags.
 func (c *Codec) Decode(key Key, state *seam.KeyState, asked local.Moment) *local.Entry {
-	if state.Status != seam.Hit {
+	if state.Status != seam.Hit || (state.Entry.Inputs == nil && c.HasInputs.Load()) {
 		return nil
 	}
 	asked.At = asked.At.Add(-state.Unchecked)
@@ -82,12 +90,13 @@ func (c *Codec) Encode(key Key, loaded any, asked local.Moment) (stored seam.Ent
 	}
 	stored.FreshUntil = min(asked.At.Add(c.jitteredTTL()), stored.Deadline)
 	stored.KeepUntil = min(stored.FreshUntil.Add(max(c.StaleWhileRevalidate, c.Fallback.Window())), stored.Deadline)
+	stored.Tags = c.tagsOf(key, value)
+	c.describe(e, &stored, key.Variant, asked)
 	if unstorable {
 		c.Unstorable.Add(1)
-		stored.KeepUntil = asked.At
+		stored.KeepUntil, e.Digest = asked.At, local.UnstorableDigest
 	}
-	stored.Tags = c.tagsOf(key, value)
-	return stored, c.describe(e, &stored, key.Variant, asked), nil
+	return stored, e, nil
 }
 
 func isUnstorable(err error) bool {
@@ -98,7 +107,7 @@ func isUnstorable(err error) bool {
 // EncodeAbsence is Encode for a row that does not exist.
 func (c *Codec) EncodeAbsence(key Key, asked local.Moment) (seam.Entry, *local.Entry) {
 	until := asked.At.Add(c.NotFoundTTL)
-	stored := seam.Entry{Absent: true, Tags: c.tagsOf(key, nil), LoadedAt: asked.At, FreshUntil: until, Deadline: until, KeepUntil: until}
+	stored := seam.Entry{Absent: true, Tags: c.tagsOf(key, nil), LoadedAt: asked.At, FreshUntil: until, Deadline: mono.Never, KeepUntil: until}
 	stored.Payload, stored.Shape = c.Payloads.EncodeAbsence()
 	return stored, c.describe(c.Values.New(), &stored, key.Variant, asked)
 }
@@ -110,13 +119,10 @@ func (c *Codec) describe(e *local.Entry, stored *seam.Entry, variant uint64, ask
 		ttl = c.NotFoundTTL
 	}
 	*e = local.Entry{
-		Variant: variant, Absent: stored.Absent, Tags: local.NewTagSet(stored.Tags), Tick: asked.Tick,
+		Variant: variant, Digest: c.digestOf(stored), Ties: local.NewTies(stored.Tags), Tick: asked.Tick,
 		LoadedAt: stored.LoadedAt, Deadline: stored.Deadline, TrustedUntil: mono.Never,
 		// Another process may have stored it under a longer TTL than ours.
 		FreshUntil: min(stored.FreshUntil, stored.LoadedAt.Add(ttl)),
-	}
-	if e.Absent { // A stale absence would hide a row.
-		e.Deadline = e.FreshUntil
 	}
 	if c.Trust > 0 {
 		e.TrustedUntil = asked.At.Add(c.Trust)
@@ -124,25 +130,27 @@ func (c *Codec) describe(e *local.Entry, stored *seam.Entry, variant uint64, ask
 	return e
 }
 
+// digestOf returns local.Entry.Digest. Entries in Redis list the digests of their inputs, so
+// changing it costs each of those a load.
+func (c *Codec) digestOf(stored *seam.Entry) uint64 {
+	if stored.Absent {
+		return local.AbsenceDigest
+	}
+	const spread = 0x9e3779b97f4a7c15
+	return (xxhash.Sum64(stored.Payload)+(uint64(c.Version)<<32^uint64(stored.Shape))*spread)<<1 | 1
+}
+
 func (c *Codec) jitteredTTL() time.Duration {
 	return max(c.TTL-time.Duration(rand.Float64()*c.Jitter*float64(c.TTL)), 1)
 }
 
-// Revalidatable reports whether e may be served at once while it is rebuilt.
+// Revalidatable reports whether e may be served at once while it is rebuilt. A stale
+// absence may not, since it would hide a row.
 func (c *Codec) Revalidatable(e *local.Entry, now mono.Time) bool {
-	return !c.Strict && !e.Absent && now < min(e.FreshUntil.Add(c.StaleWhileRevalidate), e.Deadline)
+	return !c.Strict && !e.Absent() && now < min(e.FreshUntil.Add(c.StaleWhileRevalidate), e.Deadline)
 }
 
 // UsableAsFallback reports whether e, which may be nil, may be served when the loader cannot answer.
 func (c *Codec) UsableAsFallback(e *local.Entry, now mono.Time) bool {
-	return e != nil && !e.Absent && now < e.Deadline && c.Fallback.Holds(e.FreshUntil, now)
+	return e != nil && !e.Absent() && now < e.Deadline && c.Fallback.Holds(e.FreshUntil, now)
 }
-
-// Found is an entry from Redis that has been decoded.
-type Found struct {
-	State *seam.KeyState
-	Entry *local.Entry // Nil if it is of no use.
-}
-
-// NeedsCheck reports whether there is an entry which cannot be believed on Redis's word alone.
-func (f *Found) NeedsCheck() bool { return f.Entry != nil && f.State.NewTags }

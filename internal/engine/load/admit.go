@@ -29,7 +29,7 @@ func (r *Runner) admit(req *request) *call {
 		r.fail(r.queue.remove(req), fmt.Errorf("%w: %w", ErrOverloaded, err))
 		return nil
 	}
-	flights := r.queue.takeBatch(req, r.cfg.MaxBatch)
+	flights := r.queue.takeBatch(req, r.maxBatch())
 	if len(flights) == 0 {
 		permit.Release()
 		return nil
@@ -48,9 +48,7 @@ func (r *Runner) admit(req *request) *call {
 		Caller:  Caller{owner: r.cfg.Cache, limiter: r.cfg.Limiter, permit: permit, parent: req.parent},
 		flights: flights, tellBreaker: tellBreaker, isProbe: isProbe, wellUntil: req.wellUntil,
 	}
-	if req.parent.SkipsTiers() { // Its flights are private, so no other caller pays for that.
-		c.audit = Confirmation
-	}
+	c.isAudit = req.parent.ServesAudit() // Its flights are private, so no other caller pays for that.
 	return c
 }
 

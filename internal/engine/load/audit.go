@@ -15,20 +15,20 @@ import (
 // confirmWait is how much longer than other spare loads a confirmation waits for the limiter.
 const confirmWait = time.Second
 
-// AuditStep says which of the audit's loads a call is. It is zero for any other call.
+// AuditStep says which of the audit's loads a call is.
 type AuditStep uint8
 
 // The audit's loads.
 const (
 	// FirstLook is the load that a sampled answer is compared with.
-	FirstLook AuditStep = iota + 1
-	// Confirmation follows a difference. The caches that its loader reads ask their own
-	// loaders, or else an inner result that changes on every call would pass for steady.
+	FirstLook AuditStep = iota
+	// Confirmation follows a difference.
 	Confirmation
 )
 
 // Audit calls the cache's own loader for m, from spare capacity. It takes no lease, stores
-// nothing and tells the breaker nothing. It returns nil unless the result can be relied on.
+// nothing and tells the breaker nothing. The caches that the loader reads ask their own
+// loaders, or else an old row would make an old page look right. It returns nil unless the result can be relied on.
 func (r *Runner) Audit(values context.Context, m Miss, step AuditStep) *local.Entry {
 	if r.cfg.Health.breaker.State() != breaker.Closed || r.cfg.Health.mustLoadAlone(m.ID) {
 		return nil
@@ -38,11 +38,13 @@ func (r *Runner) Audit(values context.Context, m Miss, step AuditStep) *local.En
 		return nil
 	}
 	c := r.callWithoutLease(values, m, permit)
-	c.audit, c.inputs.watched = step, step == Confirmation
+	c.isAudit = true
 	rows, err := r.callLoader(c)
-	if err != nil || rows[0].err != nil || c.inputs.sawStale.Load() || c.inputs.sawFailure.Load() {
+	inputs, doubt := r.takeInputs(c)
+	if err != nil || rows[0].err != nil || doubt != NoDoubt || c.inputs.sawUntracked.Load() { // Such a value is meant to lag.
 		return nil
 	}
+	rows[0].entry.BuildOn(inputs)
 	return rows[0].entry
 }
 
@@ -86,8 +88,5 @@ func (h *headroom) allows(s limiter.Stats) bool {
 	return h.debt <= (burst-1)/2
 }
 
-// ServesAudit reports whether the loader's reads are made for the audit alone.
-func (c *Caller) ServesAudit() bool { return c != nil && c.audit != 0 }
-
-// SkipsTiers reports whether the loader's reads must go to the loaders of their caches.
-func (c *Caller) SkipsTiers() bool { return c != nil && c.audit == Confirmation }
+// ServesAudit reports whether the loader's reads are made for the audit alone, and so skip the tiers.
+func (c *Caller) ServesAudit() bool { return c != nil && c.isAudit }

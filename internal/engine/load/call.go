@@ -55,15 +55,14 @@ func (r *Runner) callLoader(c *call) (_ []row, err error) {
 			r.counters.keyStarted(f.miss.ID.Hash, f.miss.Text, f.miss.Expired, c.asked.At)
 		}
 	}
+	c.worksFor = c.flights
 	values, endSpan := r.startSpan(c)
 	defer func() { endSpan(err) }()
 	ctx, cancel := context.WithTimeout(c.attachTo(values), r.cfg.LoadTimeout)
 	defer cancel()
 	defer c.ended.Store(true)
-	if c.inputs.watched {
-		watchedCalls.Add(1)
-		defer watchedCalls.Add(-1)
-	}
+	runningCalls.Add(1)
+	defer runningCalls.Add(-1)
 
 	var rows []row
 	returned, began := make(chan error, 1), mono.Now()

@@ -21,10 +21,11 @@
 //	queue.go    queued         Form batches with the other flights that wait.
 //	admit.go    queued         Wait for the limiter, and ask the breaker.
 //	lease.go    admitted       Take the lease.
-//	inputs.go   admitted       Catch up with the feed, in case the loader reads a cache.
 //	call.go     loading        Wait for the loader, and renew the lease.
 //	query.go    loading        Call the user's function, and match its rows to the keys.
+//	inputs.go   loading        Record what the loader reads from caches.
 //	failure.go  loading        After an error, blame a key or the database.
+//	lag.go      storing        Give a deadline to a row that a replica may have had too early.
 //	store.go    storing        Put the result in Redis, and then in L1.
 //
 // runLoad, in runner.go, has the steps from queued to done in order. The package also

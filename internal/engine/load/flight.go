@@ -29,6 +29,8 @@ type Miss struct {
 
 	// Seen is the write ID of the entry that the read turned down, if any.
 	Seen string
+	// TurnedDown says that this entry has failed its check.
+	TurnedDown bool
 	// Holder is the live lease that the read saw, if any.
 	Holder format.Token
 
@@ -39,6 +41,8 @@ type Miss struct {
 	// Strict says that a result which rests on another cache's stale or lagging answer is of
 	// no use to the read. A flight that it starts has its loader's reads made strictly.
 	Strict bool
+	// Heard says that the read has had the answer to a heartbeat from every master.
+	Heard bool
 	// OnlyStrictFlight says that the read must not join any other flight.
 	OnlyStrictFlight bool
 	// OneOfMany says that the read is part of a GetMany or Warm.
@@ -70,6 +74,10 @@ type Flight struct {
 	// The goroutine that is running the flight's current step owns these.
 	redis seam.KeyState
 	lease leaseWait
+	// turnedDown is the write ID of an entry that has failed its check, and is not checked again.
+	turnedDown string
+
+	waiters []*Caller // The loaders that wait for it. See waits.go.
 
 	// The queue's lock guards these.
 	priority Priority
@@ -131,8 +139,8 @@ type Result struct {
 	Outcome Outcome
 	Entry   *local.Entry
 	Err     error
-	// Stale says that the loader built the entry from another cache's stale value or substitute.
-	Stale bool
+	// Doubt says why the entry was not kept, if it is because of its inputs.
+	Doubt Doubt
 	// RedisFailed says that the entry was loaded, but that Redis was not there to take it.
 	RedisFailed bool
 }
@@ -148,6 +156,8 @@ type Ticket struct {
 	// BeforeLoad says that the caller joined before the flight's load began. If the
 	// result comes from the loader, it then reflects every write before the join.
 	BeforeLoad bool
+	// Strict says that the loader's reads are.
+	Strict bool
 	// Trace is nil if the cache has no tracer, or the result needed no flight.
 	Trace *Trace
 }
@@ -161,6 +171,7 @@ func readyTicket(result Result) Ticket {
 
 func (f *Flight) ticket() Ticket {
 	return Ticket{
-		Ready: f.completed, Result: &f.result, NoSpareCapacity: f.noSpareCapacity, BeforeLoad: f.state() < admitted, Trace: f.trace,
+		Ready: f.completed, Result: &f.result, NoSpareCapacity: f.noSpareCapacity, BeforeLoad: f.state() < admitted,
+		Strict: f.miss.Strict, Trace: f.trace,
 	}
 }

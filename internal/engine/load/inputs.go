@@ -1,158 +1,138 @@
 package load
 
 import (
-	"context"
-	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/tiercache/tiercache/internal/base/mono"
-	"github.com/tiercache/tiercache/internal/base/warning"
+	"github.com/tiercache/tiercache/internal/engine/local"
+	"github.com/tiercache/tiercache/internal/keys"
 )
 
-// A loader may build its value from other caches, as a page is built from rows. Writers
-// invalidate the inner cache first. If the outer invalidation reaches Redis after the
-// load's lease was granted, it revokes the lease. If it came before, so did the inner
-// one, but its message may not have reached this process yet. So a load catches up
-// with the feed between the grant and the loader, and the inner L1 can then be believed.
-//
-// A call that has not caught up is watched: its loader's reads skip the shortcut for
-// hits, and make up for it.
+// A loader may build its value from other caches, as a page is built from rows. Each read that
+// it makes under its context is recorded here, and becomes an input of the call's results.
 
 const (
-	// minCatchUp is the least time that a load waits for the feed. Most loaders read no
-	// cache, so a slow feed must not hold them up for long.
-	minCatchUp = 25 * time.Millisecond
-	// watchFirst is how many of a cache's calls are watched just to learn what they read.
-	watchFirst = 64
+	// maxInputs is the most inputs of one call. A result with more is not kept.
+	maxInputs = 50_000
+	// Every key of a batch depends on all that the call has read. Once a batch has read more
+	// than smallBatch inputs, the cache's batches have no more keys than that.
+	smallBatch = 32
+
+	tooManyInputsWarning = "A loader has read over 50,000 keys of other caches, so its result is loaded again for each read. " +
+		"Build it from fewer, larger values, or read under tiered.Untracked if it may lag."
 )
 
-// watchedCalls counts the watched calls that are running, in all caches. While there are
-// none, a hit need not search its context.
-var watchedCalls atomic.Int64
+// Doubt says why a result is not kept. Its callers still get it.
+type Doubt uint8
 
-// Cache is what a load knows of its own cache, and of one that its loader reads.
-type Cache struct {
-	Name       string
-	StoreID    uint64 // Zero if the cache has no Redis.
-	ReplicaLag time.Duration
-	Warnings   *warning.List
-
-	calls atomic.Uint64
-	// readsOtherStore says that the loader has read a cache whose feed its loads do not catch up with.
-	readsOtherStore atomic.Bool
-}
+// The doubts, from the least to the greatest.
+const (
+	NoDoubt       Doubt = iota
+	TooManyInputs       // Nothing would tell when it ends.
+	Incomplete          // One of the loader's reads failed, or a key changed between two of them.
+	StaleInput          // One of them gave a stale value or a substitute.
+)
 
 // inputs is what a call asks of its loader's reads, and what those have answered.
 type inputs struct {
 	// These are set before the loader runs.
-	watched        bool
-	strict         bool // A stale answer is of no use.
-	needsHeartbeat bool // The call has not caught up, and an old answer would do lasting harm.
-	leased         bool
+	strict bool // The reads must be strict.
+	heard  bool // The reads that started the call had the answer to a heartbeat.
+	leased bool
 
-	sawStale, sawAbsence, sawFailure atomic.Bool
+	heardSinceLease, sawAbsence, sawUntracked atomic.Bool
 
-	mu           sync.Mutex
-	trustedUntil mono.Time // The earliest among the answers.
+	mu     sync.Mutex
+	list   []local.Input
+	places map[inputKey]int // In list.
+	doubt  Doubt
 }
 
-// catchUp makes it safe for c's loader to read other caches.
-func (r *Runner) catchUp(c *call) {
-	cache, in := r.cfg.Cache, &c.inputs
-	in.trustedUntil = mono.Never
-	in.leased = slices.ContainsFunc(c.flights, holdsLease)
-	// A strict read that has only joined a flight, even a loader's, tries again if the result is stale.
-	in.strict = c.flights[0].group().strict
-
-	caughtUp := false
-	if in.leased {
-		// The lease has just taken one round trip, and a heartbeat may take two.
-		ctx, cancel := context.WithTimeout(r.cfg.Tasks.Context(), max(3*mono.Now().Sub(c.asked.At), minCatchUp))
-		caughtUp = r.cfg.Leases.CatchUp(ctx).All
-		cancel()
-	}
-	in.needsHeartbeat = !caughtUp && (in.leased || in.strict || (c.parent != nil && c.parent.inputs.needsHeartbeat))
-	cutOff := !caughtUp && r.cfg.Leases != nil
-	in.watched = in.needsHeartbeat || cutOff || c.SkipsTiers() || cache.readsOtherStore.Load() || cache.calls.Add(1) <= watchFirst
+type inputKey struct {
+	tier *local.Tier
+	id   keys.Identity
 }
 
-// WatchesHits reports whether ctx is that of a loader which must be told of every read,
-// even of a fresh copy in L1.
-func WatchesHits(ctx context.Context) bool { return watchedCalls.Load() > 0 && isWatched(ctx) }
-
-func isWatched(ctx context.Context) bool {
-	c := CallerIn(ctx)
-	return c != nil && c.inputs.watched
+func (c *call) setTermsOfReads() {
+	c.inputs.leased = slices.ContainsFunc(c.flights, holdsLease)
+	c.inputs.strict = c.flights[0].group().strict
+	c.inputs.heard = !slices.ContainsFunc(c.flights, func(f *Flight) bool { return !f.miss.Heard })
 }
 
-// Strict reports whether the loader's reads must give neither a stale value nor a substitute.
-func (c *Caller) Strict() bool { return c != nil && c.inputs.strict }
-
-// Reads notes that the loader reads inner. It reports whether that read must first
-// catch up with the feed itself.
-func (c *Caller) Reads(inner *Cache) (needsHeartbeat bool) {
-	if c == nil {
-		return false
-	}
-	outer := c.owner
-	if inner.ReplicaLag > outer.ReplicaLag {
-		outer.Warnings.Add(fmt.Sprintf("The loader reads the cache %q, whose ReplicaLag is longer. "+
-			"A value that was built while the replica was behind stays until it expires. Set ReplicaLag to at least %v.", inner.Name, inner.ReplicaLag))
-	}
-	if outer.StoreID != 0 && inner.StoreID == 0 {
-		outer.Warnings.Add(fmt.Sprintf("The loader reads the cache %q, which has no l2.Store and so does not hear other processes' invalidations. "+
-			"An old value from it would be stored in Redis for everyone. Give both caches one store.", inner.Name))
-	}
-	otherStore := outer.StoreID != 0 && inner.StoreID != 0 && inner.StoreID != outer.StoreID
-	if otherStore && !outer.readsOtherStore.Swap(true) {
-		outer.Warnings.Add(fmt.Sprintf("The loader reads the cache %q, which has another l2.Store. "+
-			"After an outage their invalidations may arrive in either order, and leave an old value here. Give both caches one store.", inner.Name))
-	}
-	return c.inputs.needsHeartbeat || (otherStore && (c.inputs.leased || c.inputs.strict))
+// Strict reports whether the loader's reads must be strict. If so, heard says whether a
+// heartbeat has already been answered for them, by the given store.
+func (c *Caller) Strict(storeID uint64) (strict, heard bool) {
+	return c.inputs.strict, c.inputs.heard && c.owner.StoreID == storeID
 }
 
-// NoteStale says that the loader was given a stale value or a substitute.
-func (c *Caller) NoteStale() {
-	if c != nil {
-		c.inputs.sawStale.Store(true)
+// NoteUntracked notes a read that is no input, and reports whether it must wait for a heartbeat.
+// The user may invalidate both caches by hand, the inner one first. If the outer invalidation
+// came before the lease, then so did the inner one, but its message may not have arrived yet.
+func (c *Caller) NoteUntracked(storeID uint64) (needsHeartbeat bool) {
+	c.inputs.sawUntracked.Store(true)
+	return c.inputs.leased && (c.owner.StoreID != storeID || !c.inputs.heardSinceLease.Load())
+}
+
+// NoteHeartbeat says that one of the loader's reads had an answer from the given store.
+func (c *Caller) NoteHeartbeat(storeID uint64) {
+	if c != nil && c.owner.StoreID == storeID {
+		c.inputs.heardSinceLease.Store(true)
 	}
 }
 
 // NoteAbsence says that the loader was given ErrNotFound, which it may pass on.
-func (c *Caller) NoteAbsence() {
-	if c != nil {
-		c.inputs.sawAbsence.Store(true)
-	}
-}
+func (c *Caller) NoteAbsence() { c.inputs.sawAbsence.Store(true) }
 
-// NoteFailure says that one of the loader's reads got no answer. The loader may do without it.
-func (c *Caller) NoteFailure() {
-	if c != nil {
-		c.inputs.sawFailure.Store(true)
-	}
-}
-
-// NoteFresh says that the loader was given an answer which is trusted until the given time.
-func (c *Caller) NoteFresh(trustedUntil mono.Time) {
+// NoteDoubt says that the loader's result is not to be kept. It does nothing if c is nil.
+func (c *Caller) NoteDoubt(doubt Doubt) {
 	if c == nil {
 		return
 	}
 	c.inputs.mu.Lock()
 	defer c.inputs.mu.Unlock()
-	c.inputs.trustedUntil = min(c.inputs.trustedUntil, trustedUntil)
+	c.inputs.doubt = max(c.inputs.doubt, doubt)
 }
 
-// limitTrust returns when trust in the call's result ends, given when it would otherwise.
-// Without a lease nothing shows that the inputs were current. A process that is cut off
-// from Redis must not give an old copy a new L1.TTL by building on it.
-func (in *inputs) limitTrust(until mono.Time) mono.Time {
-	if in.leased || until == mono.Never {
-		return until
-	}
+// NoteInput says that the loader was given a fresh answer for id.
+func (c *Caller) NoteInput(id keys.Identity, input local.Input) {
+	in, key := &c.inputs, inputKey{input.Tier, id}
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	return min(until, in.trustedUntil)
+	switch at, known := in.places[key]; {
+	case known && in.list[at].Digest != input.Digest:
+		in.doubt = max(in.doubt, Incomplete)
+	case known:
+		in.list[at].Loadable = in.list[at].Loadable && input.Loadable
+	case len(in.list) == maxInputs:
+		in.doubt = max(in.doubt, TooManyInputs)
+		c.owner.Warnings.Add(tooManyInputsWarning)
+	default:
+		if in.places == nil {
+			in.places = map[inputKey]int{}
+		}
+		in.places[key], in.list = len(in.list), append(in.list, input)
+	}
+}
+
+// takeInputs returns what c's loader has read. A goroutine that it left behind may still be reading.
+func (r *Runner) takeInputs(c *call) ([]local.Input, Doubt) {
+	c.inputs.mu.Lock()
+	defer c.inputs.mu.Unlock()
+	list, doubt := slices.Clone(c.inputs.list), c.inputs.doubt
+	if len(c.flights) > 1 && len(list) > smallBatch {
+		r.batchesAreSmall.Store(true)
+	}
+	if len(c.flights) > smallBatch && len(c.flights)*len(list) > maxInputs {
+		doubt = max(doubt, TooManyInputs)
+	}
+	return list, doubt
+}
+
+// maxBatch returns the most keys in one call of LoadMany.
+func (r *Runner) maxBatch() int {
+	if r.batchesAreSmall.Load() {
+		return min(r.cfg.MaxBatch, smallBatch)
+	}
+	return r.cfg.MaxBatch
 }

@@ -19,7 +19,8 @@ const maxRefreshes = 10_000
 // Every flight that it starts is on its way when it returns. So two callers with
 // overlapping keys cannot each wait for a flight that the other has yet to send.
 func (r *Runner) Start(ctx context.Context, misses []Miss) []Ticket {
-	values, parent := r.LoaderValues(ctx), CallerIn(ctx)
+	values := r.LoaderValues(ctx)
+	parent, _ := CallerIn(ctx)
 	r.noteCaller(ctx, misses)
 	tickets := make([]Ticket, len(misses))
 	var together []*Flight
@@ -48,12 +49,11 @@ func (r *Runner) joinOrStart(values context.Context, m *Miss, parent *Caller) (t
 	}
 	if parent.ServesAudit() {
 		m.Priority = min(m.Priority, Spare)
-	} else if parent != nil && m.Priority > Spare {
-		m.Priority = nested
-	}
-	if parent.SkipsTiers() {
 		started = r.newFlight(values, m, private, r.cfg.Local.Now(), parent)
 		return started.ticket(), started
+	}
+	if parent != nil && m.Priority > Spare {
+		m.Priority = nested
 	}
 	// A loader that reads its own cache must not wait for a batch, in this process
 	// or in another: that batch may be waiting for the loader's own.
@@ -65,7 +65,7 @@ func (r *Runner) joinOrStart(values context.Context, m *Miss, parent *Caller) (t
 		if current != nil && m.OnlyStrictFlight && !current.miss.Strict {
 			current = nil // A new flight takes its place, so that further strict reads share one load.
 		}
-		if current != nil && nesting != mayWaitForItself && (current.fromLoader || !avoidsBatches) {
+		if current != nil && nesting != mayWaitForItself && (current.fromLoader || !avoidsBatches) && parent.beginWaiting(current) {
 			joined = current
 			return nil
 		}
@@ -146,6 +146,12 @@ func (r *Runner) newFlight(values context.Context, m *Miss, kind kind, now local
 	}
 	if r.cfg.Leases == nil || m.SkipRedis || kind == private {
 		f.lease.plan = withoutLease
+	}
+	if parent != nil {
+		f.waiters = []*Caller{parent}
+	}
+	if m.TurnedDown {
+		f.turnedDown = m.Seen
 	}
 	if m.Priority <= Spare {
 		f.noSpareCapacity = make(chan struct{})

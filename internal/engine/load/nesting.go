@@ -6,40 +6,77 @@ import (
 	"sync/atomic"
 
 	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/base/warning"
 	"github.com/tiercache/tiercache/internal/keys"
 	"github.com/tiercache/tiercache/limiter"
 )
 
 // Caller is a call of a loader, as the reads that the loader makes see it. It travels
 // in the loader's context. Such a read uses it to borrow the call's slot at the limiter,
-// to avoid waiting for the very load that is waiting for it, and to say how far its
-// answer can be relied on. A nil Caller stands for a read that no loader made.
+// to avoid waiting for the very load that is waiting for it, and to record its
+// answer as an input. A nil Caller stands for a read that no loader made.
 type Caller struct {
-	owner   *Cache
-	ids     []keys.Identity
-	limiter *limiter.Limiter
-	permit  seam.Permit
-	parent  *Caller // The call of a loader that is waiting for this one, or nil.
-	ended   atomic.Bool
+	owner    *Cache
+	ids      []keys.Identity
+	limiter  *limiter.Limiter
+	permit   seam.Permit
+	parent   *Caller // The call of a loader that is waiting for this one, or nil.
+	worksFor []*Flight
+	ended    atomic.Bool
+	// isCheck says that no loader is running. The inputs of an entry are being read, for flights that may take it.
+	isCheck bool
 	// isRecheck says that the call only tests the database. See recheck.go.
 	isRecheck bool
-	audit     AuditStep
+	isAudit   bool
 
 	inputs inputs
 }
 
+// Cache is what a load knows of its own cache.
+type Cache struct {
+	Name     string
+	StoreID  uint64 // Zero if the cache has no Redis.
+	Warnings *warning.List
+}
+
+// callerKey's value is a *Caller, or an untracked.
 type callerKey struct{}
+
+type untracked struct{ *Caller }
+
+// runningCalls counts the calls of loaders in all caches. While there are none, a hit need
+// not search its context.
+var runningCalls atomic.Int64
+
+// MayBeLoaders reports whether ctx may be that of a loader, which must be told of every read.
+func MayBeLoaders(ctx context.Context) bool {
+	return runningCalls.Load() > 0 && ctx.Value(callerKey{}) != nil
+}
+
+// Untracked returns a context under which the reads of ctx's loader, if it has one, are not inputs.
+func Untracked(ctx context.Context) context.Context {
+	if c, tracked := CallerIn(ctx); tracked {
+		return context.WithValue(ctx, callerKey{}, untracked{c})
+	}
+	return ctx
+}
 
 func (c *Caller) attachTo(ctx context.Context) context.Context {
 	return context.WithValue(ctx, callerKey{}, c)
 }
 
-// CallerIn returns the call on whose behalf ctx reads, or nil.
-func CallerIn(ctx context.Context) *Caller {
-	if c, _ := ctx.Value(callerKey{}).(*Caller); c != nil && !c.ended.Load() {
-		return c
+// CallerIn returns the call on whose behalf ctx reads, or nil, and whether the reads are its inputs.
+func CallerIn(ctx context.Context) (c *Caller, tracked bool) {
+	switch value := ctx.Value(callerKey{}).(type) {
+	case *Caller:
+		c, tracked = value, true
+	case untracked:
+		c = value.Caller
 	}
-	return nil
+	if c == nil || c.ended.Load() {
+		return nil, false
+	}
+	return c, tracked
 }
 
 // permitAt returns the permit from the given limiter that c holds, or else that its
@@ -69,7 +106,7 @@ func (c *Caller) nestingOf(owner *Cache, id keys.Identity) nesting {
 	for ; c != nil; c = c.parent {
 		switch {
 		case c.owner != owner:
-		case len(c.ids) == 1 && c.ids[0] == id:
+		case len(c.ids) == 1 && c.ids[0] == id && !c.isCheck:
 			return loadsOnlyThisKey
 		case c.isRecheck: // The flights of failed loads are waiting for it.
 			return mayWaitForItself

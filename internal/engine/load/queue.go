@@ -91,7 +91,7 @@ func (r *Runner) enqueue(flights []*Flight) {
 	slices.SortStableFunc(together, func(a, b *Flight) int { return a.group().compare(b.group()) })
 	for len(together) > 0 {
 		size := 1
-		for size < min(len(together), r.cfg.MaxBatch) && together[size].group() == together[0].group() {
+		for size < min(len(together), r.maxBatch()) && together[size].group() == together[0].group() {
 			size++
 		}
 		r.startRequest(r.queue.add(together[:size:size]))
@@ -223,4 +223,14 @@ func (req *request) leave(taken []*Flight) []*Flight {
 		req.lane = nil
 	}
 	return taken
+}
+
+// parentOf returns a call of a loader that is waiting for one of flights, or nil.
+func (q *queue) parentOf(flights []*Flight) (parent *Caller) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for _, f := range flights {
+		parent = cmp.Or(parent, f.parent)
+	}
+	return parent
 }

@@ -34,7 +34,7 @@ func (r *Runner) rememberGoodKeys(c *call, rows []row) {
 	}
 	good := make([]goodKey, 0, maxGoodKeys)
 	for i, f := range c.flights {
-		if len(good) < maxGoodKeys && rows[i].err == nil && !rows[i].entry.Absent {
+		if len(good) < maxGoodKeys && rows[i].err == nil && !rows[i].entry.Absent() {
 			good = append(good, goodKey{f.miss, f.values, r.cfg.Local.Drops(f.miss.ID.ID)})
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/tiercache/tiercache/internal/engine/entries"
 	"github.com/tiercache/tiercache/internal/engine/local"
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/redis/format"
 	"github.com/tiercache/tiercache/internal/value/codecs"
 	"github.com/tiercache/tiercache/limiter"
 )
@@ -37,13 +38,17 @@ type Config struct {
 	Limiter   *limiter.Limiter
 	Health    *Health
 	Local     *local.Tier
-	Leases    Leases // Nil if the cache has no Redis.
+	Lag       *local.Lag // Nil without ReplicaLag.
+	Leases    Leases     // Nil if the cache has no Redis.
 	Codec     *entries.Codec
 	Tracer    spans.Tracer // It may be nil.
 	// Tasks runs the goroutines of loads. Stopping it ends every flight.
 	Tasks *task.Group
 	// Check takes the entry out of each of list that cannot be shown to be current.
 	Check func(ctx context.Context, list []*entries.Found)
+	// ListInputs is told what each result was built from. It returns the list for Redis, or
+	// false if no other process could check those inputs.
+	ListInputs func([]local.Input) (list []format.Input, checkable bool)
 	// RowFound is told the text of each key that turned out to have a row.
 	RowFound func(text string)
 }
@@ -62,14 +67,15 @@ type Leases interface {
 
 // Runner runs the loads of one cache. It is safe for concurrent use.
 type Runner struct {
-	cfg       Config
-	queue     queue
-	refreshes atomic.Int64  // The number of flights that run in the background.
-	callers   atomic.Uint64 // The last number that was given to a caller. See batchGroup.
-	absences  absenceQuota
-	rechecks  rechecks
-	headroom  headroom
-	counters  *Counters
+	cfg             Config
+	queue           queue
+	refreshes       atomic.Int64  // The number of flights that run in the background.
+	callers         atomic.Uint64 // The last number that was given to a caller. See batchGroup.
+	batchesAreSmall atomic.Bool   // See smallBatch.
+	absences        absenceQuota
+	rechecks        rechecks
+	headroom        headroom
+	counters        *Counters
 }
 
 // NewRunner returns a Runner that has no flights.
@@ -93,7 +99,7 @@ func (r *Runner) Counters() *Counters { return r.counters }
 // keeping other callers waiting for long.
 func (r *Runner) WaveSize() int {
 	if r.cfg.LoadMany != nil {
-		return r.cfg.MaxBatch
+		return r.maxBatch()
 	}
 	s := r.cfg.Limiter.Stats()
 	return max(int(min(float64(s.Limits.MaxInFlight/2), float64(s.Config.MaxQueue/2), s.Limits.Rate*s.Config.MaxWait.Seconds()/4)), 1)
@@ -126,7 +132,8 @@ func (r *Runner) runLoad(req *request) {
 		c.tellBreaker(breaker.Neutral)
 		return
 	}
-	r.catchUp(c)
+	c.setTermsOfReads()
+	heardAll := r.listenForLag(c)
 	rows, err := r.callLoader(c)
 	if err != nil {
 		r.releaseLeases(c.flights)
@@ -135,6 +142,7 @@ func (r *Runner) runLoad(req *request) {
 	}
 	c.tellBreaker(r.cfg.Health.recordOutcome(c.ids, nil))
 	r.rememberGoodKeys(c, rows)
+	r.limitByLag(c, rows, heardAll())
 	r.store(c, rows)
 }
 

@@ -9,14 +9,16 @@ import (
 // store puts rows in Redis, over the leases of their flights, and then completes
 // the flights. Redis comes first because its reply says whether a row may be kept.
 func (r *Runner) store(c *call, rows []row) {
-	// What was built from a stale value is stale too, and no tier keeps it.
-	flights, stale := c.flights, c.inputs.sawStale.Load()
+	flights := c.flights
+	inputs, doubt := r.takeInputs(c)
+	list, checkable := r.cfg.ListInputs(inputs)
 	for i, f := range flights {
 		f.moveTo(storing)
-		r.prepareForRedis(f, &rows[i], stale)
+		rows[i].forRedis.Inputs = list
+		r.prepareForRedis(f, &rows[i], doubt == NoDoubt && checkable)
 		switch row := &rows[i]; {
 		case row.err != nil:
-		case row.entry.Absent:
+		case row.entry.Absent():
 			r.counters.KeysNotFound.Add(1)
 		default:
 			r.cfg.RowFound(f.miss.Text)
@@ -31,24 +33,24 @@ func (r *Runner) store(c *call, rows []row) {
 			r.failLoad(flights[i:i+1], row.err)
 			continue
 		}
-		row.entry.TrustedUntil = c.inputs.limitTrust(row.entry.TrustedUntil)
+		row.entry.BuildOn(inputs)
 		keep := row.entry
 		// A revoked lease means an invalidation, whose message may still be on its way.
-		if stale || f.redis.Status == seam.Revoked {
+		if doubt != NoDoubt || f.redis.Status == seam.Revoked {
 			keep = nil
 		}
 		redisFailed := f.kind != private && f.redis.Status == seam.Unavailable
-		r.complete(f, Result{Outcome: Loaded, Entry: row.entry, Stale: stale, RedisFailed: redisFailed}, keep)
+		r.complete(f, Result{Outcome: Loaded, Entry: row.entry, Doubt: doubt, RedisFailed: redisFailed}, keep)
 	}
 }
 
 // prepareForRedis sets what is to replace f's lease. If Redis is not to keep the row,
 // that is an entry that has already run out, which only removes the old one.
-func (r *Runner) prepareForRedis(f *Flight, row *row, stale bool) {
+func (r *Runner) prepareForRedis(f *Flight, row *row, wanted bool) {
 	f.redis.Entry = seam.Entry{KeepUntil: f.began.At}
 	switch {
-	case !holdsLease(f) || stale || row.err != nil:
-	case row.entry.Absent && !r.absences.take(row.forRedis.KeepUntil):
+	case !holdsLease(f) || !wanted || row.err != nil:
+	case row.entry.Absent() && !r.absences.take(row.forRedis.KeepUntil):
 		f.redis.OverQuota = r.absences.limit > 0
 	default:
 		f.redis.Entry = row.forRedis

@@ -16,13 +16,14 @@ type Entry struct {
 	TrustedUntil mono.Time
 	// Tick is that of the Moment before the entry was asked for.
 	Tick uint64
-	// Tags is nil if the entry has none.
-	Tags *TagSet
+	// Ties is nil if the entry has neither tags nor inputs.
+	Ties *Ties
 	// Variant is that of the key which the entry answers. Keys with one ID share a
 	// place in L1, but never an entry.
 	Variant uint64
-	// Absent says that there is no such row.
-	Absent bool
+	// Digest stands for the value, its type and its Version. It stays the same if the
+	// value is loaded again unchanged.
+	Digest uint64
 
 	// LoadedAt is when the entry's load began.
 	LoadedAt mono.Time
@@ -30,9 +31,25 @@ type Entry struct {
 	Deadline mono.Time
 }
 
+// These digests stand for no payload. Any other is odd.
+const (
+	AbsenceDigest    = 0
+	UnstorableDigest = 2
+)
+
+// Absent reports whether e says that there is no such row.
+func (e *Entry) Absent() bool { return e.Digest == AbsenceDigest }
+
+// EndBy gives e a deadline, unless it has an earlier one.
+func (e *Entry) EndBy(deadline mono.Time) {
+	e.FreshUntil, e.Deadline = min(e.FreshUntil, deadline), min(e.Deadline, deadline)
+}
+
 // Cacheable reports whether e may be kept at all. An entry that may not is still
 // given to the callers who were waiting for its load.
-func (e *Entry) Cacheable() bool { return e.Deadline > e.LoadedAt }
+func (e *Entry) Cacheable() bool {
+	return e.Deadline > e.LoadedAt && (!e.Absent() || e.FreshUntil > e.LoadedAt)
+}
 
 // Moment is what a read notes before it asks Redis or the loader. The answer may
 // not reflect what was invalidated after that.

@@ -20,8 +20,8 @@ const (
 	// that tag: its hash, its watchedTag, and what the table and the runtime
 	// keep for that.
 	bytesPerTag = 176
-	// bytesPerTagSet is the size of a TagSet.
-	bytesPerTagSet = 64
+	// bytesPerTies is the size of a Ties.
+	bytesPerTies = 112
 )
 
 // invalidationLog records the events that affect copies without naming their
@@ -67,17 +67,6 @@ type TagSet struct {
 	checkedUpTo atomic.Uint64
 }
 
-// NewTagSet returns a set of the given hashes, or nil if there are none.
-func NewTagSet(hashes []uint64) *TagSet {
-	if len(hashes) == 0 {
-		return nil
-	}
-	return &TagSet{hashes: hashes}
-}
-
-// size returns the bytes that the set takes once it is watched.
-func (s *TagSet) size() int64 { return bytesPerTagSet + bytesPerTag*int64(len(s.hashes)) }
-
 func (l *invalidationLog) addGap() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -109,6 +98,9 @@ func (l *invalidationLog) addTags(tags []uint64) {
 // watch has the log remember tags for as long as the set is in use. It is called
 // before their copy enters L1.
 func (l *invalidationLog) watch(tags *TagSet) {
+	if tags.isWatched.Load() {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if tags.isWatched.Load() {

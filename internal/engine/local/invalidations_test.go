@@ -6,6 +6,8 @@ import (
 	"time"
 )
 
+func newTagSet(hashes []uint64) *TagSet { return &NewTies(hashes).tags }
+
 // flood invalidates more tags than the log remembers, none of them below 1000.
 func flood(l *invalidationLog) {
 	tags := make([]uint64, 1000)
@@ -19,7 +21,7 @@ func flood(l *invalidationLog) {
 
 func TestCopyFallsToItsOwnTagsAlone(t *testing.T) {
 	var l invalidationLog
-	kept, early, late := NewTagSet([]uint64{1, 2}), NewTagSet([]uint64{1, 3}), NewTagSet([]uint64{4})
+	kept, early, late := newTagSet([]uint64{1, 2}), newTagSet([]uint64{1, 3}), newTagSet([]uint64{4})
 	l.addTags([]uint64{3}) // This one overtakes its copy on the way to L1.
 	for _, tags := range []*TagSet{kept, early, late} {
 		l.watch(tags)
@@ -39,7 +41,7 @@ func TestAnswerThatAFloodOvertakesIsNotTrusted(t *testing.T) {
 	var l invalidationLog
 	l.addTags([]uint64{1})
 	flood(&l)
-	tags := NewTagSet([]uint64{1})
+	tags := newTagSet([]uint64{1})
 	before := l.hasTagSince(0, tags)
 	l.watch(tags)
 	if after := l.hasTagSince(0, tags); !before || !after {
@@ -52,10 +54,10 @@ func TestAnswerThatAFloodOvertakesIsNotTrusted(t *testing.T) {
 
 func TestTagIsForgottenWithItsLastCopy(t *testing.T) {
 	var l invalidationLog
-	kept := NewTagSet([]uint64{0})
+	kept := newTagSet([]uint64{0})
 	l.watch(kept)
 	for tag := range uint64(1000) {
-		l.watch(NewTagSet([]uint64{0, tag}))
+		l.watch(newTagSet([]uint64{0, tag}))
 	}
 	watched := func() int {
 		l.mu.RLock()
@@ -84,7 +86,7 @@ func BenchmarkWatchANewTag(b *testing.B) {
 	runtime.GC()
 	runtime.ReadMemStats(&before)
 	for n := uint64(0); b.Loop(); n++ {
-		sets[n%copies] = NewTagSet([]uint64{n})
+		sets[n%copies] = newTagSet([]uint64{n})
 		l.watch(sets[n%copies])
 	}
 	runtime.GC()

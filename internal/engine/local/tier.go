@@ -13,6 +13,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"unsafe"
+	"weak"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/keys"
@@ -27,9 +28,13 @@ const (
 
 // Tier holds one cache's copies and flights. It is safe for concurrent use.
 type Tier struct {
+	// Owner leads from an Input back to its cache. It is set before the Tier is used.
+	Owner any
+
 	l1            *l1.Store
 	values        Values
 	invalidations invalidationLog
+	isInput       atomic.Bool // A Watch has been asked for.
 	stripes       [stripeCount]stripe
 	// drops counts the invalidations of each group of keys. A count is raised under
 	// the lock of its keys' stripe, and may be read without it.
@@ -40,6 +45,9 @@ type Tier struct {
 type stripe struct {
 	mu      sync.Mutex
 	flights map[keys.Identity]registration
+	// watches has the keys that are inputs, by their hashes. The pointers are weak for the
+	// same reason as those of tags.
+	watches map[uint64]weak.Pointer[Watch]
 }
 
 // NewTier returns an empty Tier, or an error that names each invalid field of cfg.
@@ -62,8 +70,8 @@ func (t *Tier) Now() Moment { return Moment{mono.Now(), t.invalidations.tick.Loa
 // can fetch a copy's key and its value at the same time.
 func (t *Tier) Servable(id keys.Identity, now mono.Time) *Entry {
 	e := (*Entry)(t.l1.Get(id.ID))
-	if e == nil || e.Variant != id.Variant || now >= e.FreshUntil || !t.Trusts(e, now) ||
-		(e.Tags != nil && t.invalidations.hasTagSince(e.Tick, e.Tags)) {
+	if e == nil || e.Variant != id.Variant || now >= min(e.FreshUntil, e.TrustedUntil) || e.Tick < t.invalidations.trustedFrom.Load() ||
+		(e.Ties != nil && t.standing(e) != current) {
 		return nil
 	}
 	return e
@@ -77,14 +85,21 @@ func (t *Tier) Copy(id keys.Identity) *Entry {
 	return nil
 }
 
-// Trusts reports whether this process would have heard of an invalidation of e.
+// Trusts reports whether e has not been invalidated, and this process would have heard if it had.
 func (t *Tier) Trusts(e *Entry, now mono.Time) bool {
-	return now < e.TrustedUntil && e.Tick >= t.invalidations.trustedFrom.Load()
+	return now < e.TrustedUntil && t.standing(e) == current
 }
 
-// Invalidated reports whether a Clear, or one of its tags, has invalidated e.
-func (t *Tier) Invalidated(e *Entry) bool {
-	return e.Tick < t.invalidations.lastClear.Load() || (e.Tags != nil && t.invalidations.hasTagSince(e.Tick, e.Tags))
+// Invalidated reports whether a Clear, or one of its tags or inputs, has invalidated e.
+func (t *Tier) Invalidated(e *Entry) bool { return t.standing(e) == invalidated }
+
+func (t *Tier) standing(e *Entry) standing { return t.standingOf(e.Tick, e.Ties, changes.Load()) }
+
+// watchTags has e's tags remembered for as long as they are in use.
+func (t *Tier) watchTags(e *Entry) {
+	if e.Ties != nil && len(e.Ties.tags.hashes) > 0 {
+		t.invalidations.watch(&e.Ties.tags)
+	}
 }
 
 // Drops counts the invalidations of the keys in id's group. Fill needs the
@@ -127,11 +142,11 @@ func (t *Tier) keep(id keys.ID, e *Entry) {
 		return
 	}
 	size := t.values.Plan.Size(t.values.Of(e))
-	if e.Tags != nil {
-		t.invalidations.watch(e.Tags)
-		size += e.Tags.size()
+	if e.Ties != nil {
+		t.watchTags(e)
+		size += e.Ties.bytes
 	}
-	t.l1.Set(id, unsafe.Pointer(e), size, e.Absent)
+	t.l1.Set(id, unsafe.Pointer(e), size, e.Absent())
 }
 
 // Drop invalidates a key. Its flight goes on for those who are waiting, but later
@@ -143,14 +158,24 @@ func (t *Tier) Drop(id keys.ID) {
 	t.drops[id.Hash%dropGroups].Add(1)
 	s.detachAll(id)
 	t.l1.Delete(id)
+	s.endWatch(id)
 }
 
 // DropTags invalidates every copy that has one of the tags.
-func (t *Tier) DropTags(tags []uint64) { t.invalidations.addTags(tags) }
+func (t *Tier) DropTags(tags []uint64) {
+	t.invalidations.addTags(tags)
+	t.noteChange()
+}
 
 // DropAll invalidates every copy.
-func (t *Tier) DropAll() { t.invalidations.addClear() }
+func (t *Tier) DropAll() {
+	t.invalidations.addClear()
+	t.noteChange()
+}
 
 // Distrust says that invalidations may have been missed. The copies stay, as a
 // fallback, but none is served as fresh until Redis has been asked again.
-func (t *Tier) Distrust() { t.invalidations.addGap() }
+func (t *Tier) Distrust() {
+	t.invalidations.addGap()
+	t.noteChange()
+}

@@ -74,6 +74,8 @@ type Entry struct {
 	FreshUntil int64
 	Deadline   int64 // When it may no longer be served even as stale. Zero means never.
 	Tags       []uint64
+	// Inputs is nil unless the writer knew that its cache is built from others. It may then be empty.
+	Inputs []Input
 }
 
 // These flags in Entry.Shape decide what earlier releases make of an entry.

@@ -16,11 +16,14 @@ const (
 
 func (e *Entry) appendTrailer(b []byte) []byte {
 	more := e.Tags[min(len(e.Tags), tagsInHead):]
-	if len(more) == 0 {
+	if len(more) == 0 && e.Inputs == nil {
 		return b
 	}
 	start := len(b)
 	b = appendHashes(binary.BigEndian.AppendUint16(b, uint16(len(more))), more)
+	if e.Inputs != nil {
+		b = appendInputs(b, e.Inputs)
+	}
 	return binary.BigEndian.AppendUint32(b, uint32(xxhash.Sum64(b[start:])))
 }
 
@@ -31,11 +34,16 @@ func (e *Entry) parseTrailer(raw string) bool {
 		return raw == ""
 	}
 	more := int(number(raw[:countLen]))
-	if len(e.Tags)+more > MaxTags || countLen+8*more != end {
+	atInputs := countLen + 8*more
+	if len(e.Tags)+more > MaxTags || atInputs > end {
 		return false
 	}
-	e.Tags = append(e.Tags, hashes(raw[countLen:end])...)
-	return true
+	e.Tags = append(e.Tags, hashes(raw[countLen:atInputs])...)
+	ok := true
+	if atInputs < end {
+		e.Inputs, ok = parseInputs(raw[atInputs:end])
+	}
+	return ok
 }
 
 func appendHashes(b []byte, hashes []uint64) []byte {

@@ -10,11 +10,8 @@
 //   - [Holds] are the writes that this process has read from an outbox, and that
 //     another process is to deliver.
 //
-// An [Order] spans the journals of one store. It has a write sent again if it may
-// have reached Redis ahead of an earlier write of another cache.
-//
 // The package never talks to Redis, starts no goroutine and calls no other
 // unit. Package l2 adds items, delivers them, and reports the result here.
 //
-// Locks are taken in the order FailoverLog, History, Journal, Order.
+// Locks are taken in the order FailoverLog, History, Journal.
 package journal

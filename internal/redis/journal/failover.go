@@ -18,16 +18,11 @@ const maxEnded = 16
 // A master that merely restarts needs no replay, because every entry that it
 // held before the restart counts as a miss.
 type FailoverLog struct {
-	order   *Order
-	recent  recentWrites
 	replays atomic.Uint64
 
 	mu    sync.Mutex
 	ended []endedHistory
 }
-
-// NewFailoverLog returns an empty log for the journals that share order.
-func NewFailoverLog(order *Order) *FailoverLog { return &FailoverLog{order: order} }
 
 type endedHistory struct {
 	history *History
@@ -38,15 +33,6 @@ type endedHistory struct {
 type Promotion struct {
 	Stream     string // The replication ID of the master that it followed.
 	ForkOffset int64  // It has the writes of that stream below this offset.
-}
-
-// RecordOnCluster notes that one of several masters has acknowledged an item of
-// j. Call it before the item leaves j. A single master needs no such record,
-// because if it loses a write it loses all the later ones too.
-func (l *FailoverLog) RecordOnCluster(j *Journal, item Item) {
-	if item.Kind != Add {
-		l.recent.record(j, item)
-	}
 }
 
 // Keep takes the history of a master that is no longer in use.
@@ -75,21 +61,12 @@ func (l *FailoverLog) ReplayIfFull() {
 
 func (l *FailoverLog) replayLocked(next Promotion) {
 	for _, e := range l.ended {
-		if lost := e.history.end(next); len(lost.items) > 0 {
-			l.order.replay(func() {
-				putBack(lost.items)
-				putBack(l.recent.after(lost))
-			})
+		for j, items := range e.history.end(next) {
+			j.Add(items).EndFirstAttempt(false)
 		}
 	}
 	l.ended = nil
 	l.replays.Add(1)
-}
-
-func putBack(items map[*Journal][]Item) {
-	for j, list := range items {
-		j.Add(list).EndFirstAttempt(false)
-	}
 }
 
 // Replays counts the replays so far. A reader notes it before it looks for its
@@ -100,7 +77,6 @@ func (l *FailoverLog) Replays() uint64 { return l.replays.Load() }
 // ForgetOld drops what is older than historySpan. Call it only while every
 // master is healthy, when no promotion is still to come.
 func (l *FailoverLog) ForgetOld() {
-	l.recent.forgetOld()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.ended = slices.DeleteFunc(l.ended, func(e endedHistory) bool { return mono.Now().Sub(e.at) > historySpan })

@@ -29,7 +29,6 @@ type History struct {
 	mu       sync.Mutex
 	stream   string         // The master's replication ID, in which the offsets count.
 	open     []acknowledged // The items since the last cut.
-	openedAt mono.Time      // When the first of them was recorded.
 	segments []segment      // Oldest first.
 	size     int            // The items in open and in segments.
 	journals map[*Journal]bool
@@ -45,7 +44,6 @@ type acknowledged struct {
 // segment is the items that were acknowledged between two cuts.
 type segment struct {
 	items     []acknowledged
-	openedAt  mono.Time
 	cutAt     mono.Time
 	sealed    bool
 	offset    int64 // Once sealed: a replica that has reached this offset has the items.
@@ -67,9 +65,6 @@ func (h *History) Record(j *Journal, item Item) bool {
 		}
 		h.journals[j] = true
 	}
-	if len(h.open) == 0 {
-		h.openedAt = mono.Now()
-	}
 	h.open = append(h.open, acknowledged{j, item})
 	h.size++
 	if h.size > maxHistory || len(h.open) == maxSegment {
@@ -87,7 +82,7 @@ func (h *History) Cut() {
 
 func (h *History) cutLocked() {
 	if len(h.open) > 0 {
-		h.segments = append(h.segments, segment{items: h.open, openedAt: h.openedAt, cutAt: mono.Now()})
+		h.segments = append(h.segments, segment{items: h.open, cutAt: mono.Now()})
 		h.open = nil
 	}
 	h.forgetOldestLocked()
@@ -130,40 +125,29 @@ func (h *History) Seal(stream string, offset int64, asked mono.Time) {
 	}
 }
 
-// loss is what a new master may lack of a history.
-type loss struct {
-	items map[*Journal][]Item
-	since mono.Time // None of them was acknowledged earlier.
-	// bySuccessor says that the new master was a replica of the history's master.
-	// Otherwise the items are sent again only as a precaution.
-	bySuccessor bool
-}
-
 // end empties the history for good, and returns what next may lack.
-func (h *History) end(next Promotion) loss {
+func (h *History) end(next Promotion) map[*Journal][]Item {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.replayed = true
 	// Offsets can be compared only if next was a replica of this very master.
 	// Otherwise everything that is remembered is sent again.
-	lost := loss{items: map[*Journal][]Item{}, since: mono.Never, bySuccessor: next.Stream == h.stream}
-	replicated := func(seg segment) bool { return lost.bySuccessor && seg.sealed && seg.offset < next.ForkOffset }
+	lost, bySuccessor := map[*Journal][]Item{}, next.Stream == h.stream
+	replicated := func(seg segment) bool { return bySuccessor && seg.sealed && seg.offset < next.ForkOffset }
 
-	for _, seg := range append(h.segments, segment{items: h.open, openedAt: h.openedAt}) {
-		if replicated(seg) || len(seg.items) == 0 {
+	for _, seg := range append(h.segments, segment{items: h.open}) {
+		if replicated(seg) {
 			continue
 		}
-		lost.since = min(lost.since, seg.openedAt)
 		for _, a := range seg.items {
-			lost.items[a.journal] = append(lost.items[a.journal], a.item)
+			lost[a.journal] = append(lost[a.journal], a.item)
 		}
 	}
-	if lost.bySuccessor && len(h.segments) > 0 && h.segments[0].forgotten && !replicated(h.segments[0]) {
+	if bySuccessor && len(h.segments) > 0 && h.segments[0].forgotten && !replicated(h.segments[0]) {
 		// The new master lacks items that are no longer known. Only a Clear of
 		// every cache that ever wrote here is sure to cover them.
-		lost.since = 0
 		for j := range h.journals {
-			lost.items[j] = []Item{ClearItem}
+			lost[j] = []Item{ClearItem}
 		}
 	}
 	h.open, h.segments = nil, nil

@@ -8,8 +8,7 @@ import (
 )
 
 func newJournalAndLog() (*Journal, *FailoverLog) {
-	order := new(Order)
-	return New(order), NewFailoverLog(order)
+	return new(Journal), new(FailoverLog)
 }
 
 func TestHistoryIsReplayedByKeyUpToItsLimitAndAsAClearPastIt(t *testing.T) {

@@ -18,10 +18,9 @@ const (
 )
 
 // Journal holds one cache's items from before they are sent until Redis has
-// acknowledged them in their [Order]. While it holds an item, the entries which
-// that item would remove must not be read from Redis.
+// acknowledged them. While it holds an item, the entries which
+// that item would remove must not be read from Redis. The zero value is empty.
 type Journal struct {
-	order *Order
 	// counts has the number of items of each kind. It is written under mu, and
 	// read without it, so that a read costs no lock while the journal is empty.
 	counts   [kindCount]atomic.Int64
@@ -38,23 +37,12 @@ type Journal struct {
 	extra      int // What Extend has added to the limit.
 }
 
-// New returns an empty journal, whose writes keep their order with those of the
-// other journals that share order.
-func New(order *Order) *Journal { return &Journal{order: order} }
-
 // itemState describes the undelivered writes of one item. The journal keeps an
 // item once however often it is written, because one delivery serves them all.
 type itemState struct {
 	latest *Write
 	oldest position // No undelivered write of the item is older than this.
-	// awaited is a write of the item whose round is still to come. An item that is
-	// written all the time may never leave the journal, but Flush must not wait
-	// for ever: oldest moves past this write when that round has come.
-	awaited *Write
-	// nextRound is the first round that has to send the item. Redis has
-	// acknowledged latest in the one before.
-	nextRound uint64
-	effect    *Effect // Set while latest is applied but not announced.
+	effect *Effect  // Set while latest is applied but not announced.
 }
 
 // position is a write's sequence number and time.
@@ -78,8 +66,7 @@ func (j *Journal) Add(items []Item) *Write {
 			state.oldest = position{w.seq, w.at}
 			j.counts[item.Kind].Add(1)
 		}
-		state.latest, state.nextRound, state.effect = w, 0, nil
-		w.invalidates = w.invalidates || item.Kind != Add
+		state.latest, state.effect = w, nil
 		j.items[item] = state
 	}
 	j.peak = max(j.peak, len(j.items))
@@ -88,12 +75,7 @@ func (j *Journal) Add(items []Item) *Write {
 
 func (j *Journal) newWriteLocked() *Write {
 	j.seq++
-	w := &Write{journal: j, seq: j.seq, at: mono.Now(), attempted: make(chan struct{})}
-	w.began, w.due = j.order.place(j)
-	if w.began < w.due {
-		j.overdueSeq = w.seq
-	}
-	return w
+	return &Write{journal: j, seq: j.seq, at: mono.Now(), attempted: make(chan struct{})}
 }
 
 func (j *Journal) markOverdue(w *Write) {
@@ -105,22 +87,13 @@ func (j *Journal) markOverdue(w *Write) {
 // Remove takes out an item that Redis has acknowledged, and reports whether it
 // did. An item that was written again after p.Write stays: between the two
 // writes, another process may have stored a value that the second must remove.
-// So does an item that a later round has to send again.
 func (j *Journal) Remove(p Pending) bool {
 	defer j.progress.Notify()
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	early := j.isEarly(p, p.Write)
-	if early {
-		p.Write.repeats.Store(true)
-		j.overdueSeq = max(j.overdueSeq, p.Write.seq)
-	}
 	state, known := j.items[p.Item]
 	switch {
 	case !known:
-		return false
-	case early:
-		j.noteEarlyLocked(p, state)
 		return false
 	case state.latest != p.Write:
 		state.deliveredUpTo(p.Write)
@@ -136,27 +109,6 @@ func (j *Journal) Remove(p Pending) bool {
 		}
 	}
 	return true
-}
-
-// isEarly reports whether p was sent too early to be the last delivery of w. An
-// Add never is: no value that is rebuilt can take a key out of the filter.
-func (j *Journal) isEarly(p Pending, w *Write) bool {
-	return p.Kind != Add && p.round < max(w.due, j.order.everyWriteUntil.Load())
-}
-
-// noteEarlyLocked takes in the acknowledgement of an item that is to be sent again.
-func (j *Journal) noteEarlyLocked(p Pending, state itemState) {
-	if state.latest == p.Write {
-		state.nextRound, state.effect = max(state.nextRound, p.round+1), nil
-	}
-	if w := state.awaited; w != nil && w.seq <= p.Write.seq && !j.isEarly(p, w) {
-		state.deliveredUpTo(w)
-		state.awaited = nil
-	}
-	if state.awaited == nil {
-		state.awaited = p.Write
-	}
-	j.items[p.Item] = state
 }
 
 // deliveredUpTo notes that the item's writes up to w are delivered. The journal
@@ -183,36 +135,28 @@ func (j *Journal) Collapse(limit int, redisIsDown bool) bool {
 	if j.invalidations() <= limit {
 		return false
 	}
-	w, unsent := j.replaceWithClear(limit, redisIsDown)
+	w := j.replaceWithClear(limit, redisIsDown)
 	if w == nil {
 		return false
 	}
-	w.EndFirstAttempt(!unsent)
+	w.EndFirstAttempt(false)
 	return true
 }
 
 // replaceWithClear returns the write of the Clear, or nil if the items may stay.
-// unsent says whether the current round has yet to deliver any of them.
-func (j *Journal) replaceWithClear(limit int, redisIsDown bool) (w *Write, unsent bool) {
+func (j *Journal) replaceWithClear(limit int, redisIsDown bool) *Write {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	if redisIsDown {
 		j.extra = 0
 	}
 	if j.invalidations()-j.extra <= limit {
-		return nil, false
+		return nil
 	}
-	w = j.newWriteLocked()
-	w.invalidates = true
-	w.repeats.Store(true)
-	j.overdueSeq = w.seq
+	w := j.newWriteLocked()
 	// The Clear takes the place of the oldest write, so Flush goes on waiting.
-	// If the items only wait for another round, then so does the Clear.
-	clearState := itemState{latest: w, nextRound: w.began + 1}
+	clearState := itemState{latest: w}
 	clearState.oldest, _ = j.oldestLocked()
-	for _, state := range j.items {
-		clearState.nextRound = min(clearState.nextRound, state.nextRound)
-	}
 	j.items = map[Item]itemState{ClearItem: clearState}
 	// Readers look at the counts without the lock. The Clear is counted first,
 	// so that they never see an empty journal.
@@ -222,7 +166,7 @@ func (j *Journal) replaceWithClear(limit int, redisIsDown bool) (w *Write, unsen
 	}
 	j.overflows++
 	j.extra = 0
-	return w, clearState.nextRound <= w.began
+	return w
 }
 
 // invalidations counts keys and tags. A key's Drop and Add count as one.
@@ -246,38 +190,23 @@ func (j *Journal) Holds(item Item) bool { return j.Latest(item) != nil }
 // HoldsTags reports whether any tag is undelivered.
 func (j *Journal) HoldsTags() bool { return j.counts[Tag].Load() > 0 }
 
-// Overdue returns the items that a round has yet to send. It leaves out
+// Overdue returns the items that are to be sent again. It leaves out
 // those for which their writer's first attempt may be enough.
-func (j *Journal) Overdue(round uint64) []Pending {
+func (j *Journal) Overdue() []Pending {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	var list []Pending
-	afterReplay := round < j.order.everyWriteUntil.Load()
 	for item, state := range j.items {
-		if state.nextRound <= round && (afterReplay || state.oldest.seq <= j.overdueSeq) {
-			list = append(list, j.pendingLocked(item, state, round))
+		if state.oldest.seq <= j.overdueSeq {
+			list = append(list, Pending{Item: item, Write: state.latest, Effect: state.effect})
 		}
 	}
 	return list
 }
 
-func (j *Journal) pendingLocked(item Item, state itemState, round uint64) Pending {
-	p := Pending{Item: item, Write: state.latest, round: round}
-	if e := state.effect; e != nil {
-		// An effect that came too early for the Order does not stand in for this round's.
-		if applied := (Pending{Item: item, Write: p.Write, Effect: e, round: e.round}); e.round == round || !j.isEarly(applied, p.Write) {
-			return applied
-		}
-	}
-	return p
-}
-
 // SetEffect notes what sending p has done short of delivering it, and returns
 // what is left to send. A nil effect has the item applied again.
 func (j *Journal) SetEffect(p Pending, effect *Effect) Pending {
-	if effect != nil {
-		effect.round = p.round
-	}
 	p.Effect = effect
 	j.mu.Lock()
 	defer j.mu.Unlock()

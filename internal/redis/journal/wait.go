@@ -18,7 +18,7 @@ func (j *Journal) Await(ctx context.Context, item Item) bool {
 		case <-ctx.Done():
 			return false
 		}
-		if w.delivered && !w.Repeats() {
+		if w.delivered {
 			return true
 		}
 		if j.Holds(item) {

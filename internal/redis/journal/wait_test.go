@@ -29,7 +29,7 @@ func flush(t *testing.T, j *journal.Journal) (done func() bool) {
 
 func TestAwaitDeliveryEndsWithTheLastEarlierWriteAndIgnoresLaterOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		j := journal.New(new(journal.Order))
+		j := new(journal.Journal)
 		a, b := failedWrite(j, "a"), failedWrite(j, "b")
 		done := flush(t, j)
 		failedWrite(j, "b")
@@ -50,7 +50,7 @@ func TestAwaitDeliveryEndsWithTheLastEarlierWriteAndIgnoresLaterOnes(t *testing.
 
 func TestAwaitDeliveryWaitsForTheClearThatReplacedItsWrites(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		j := journal.New(new(journal.Order))
+		j := new(journal.Journal)
 		a := failedWrite(j, "a")
 		done := flush(t, j)
 		failedWrite(j, "b")
@@ -59,7 +59,7 @@ func TestAwaitDeliveryWaitsForTheClearThatReplacedItsWrites(t *testing.T) {
 		if done() || j.Await(t.Context(), a.Item) {
 			t.Fatal("a counts as delivered before the Clear is")
 		}
-		j.Remove(j.Overdue(0)[0])
+		j.Remove(j.Overdue()[0])
 		if !done() {
 			t.Error("the wait went on after the Clear was delivered")
 		}
@@ -69,7 +69,7 @@ func TestAwaitDeliveryWaitsForTheClearThatReplacedItsWrites(t *testing.T) {
 func TestAwaitDeliveryFailsOnlyIfSomethingIsUndelivered(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	j := journal.New(new(journal.Order))
+	j := new(journal.Journal)
 	a := failedWrite(j, "a")
 	if j.AwaitDelivery(ctx, j.LastSeq()) {
 		t.Error("AwaitDelivery = true with a undelivered")
