@@ -19,6 +19,8 @@ type wrongReport struct {
 	FoundAt    time.Time `json:"found_at"`
 	AgeSeconds float64   `json:"age_seconds"`
 	Difference string    `json:"difference"`
+	InputCache string    `json:"input_cache,omitempty"`
+	InputKey   string    `json:"input_key,omitempty"`
 }
 
 func newAuditReport(s *tiered.AuditStats, hideKeys bool) *auditReport {
@@ -27,7 +29,9 @@ func newAuditReport(s *tiered.AuditStats, hideKeys bool) *auditReport {
 	}
 	r := &auditReport{Compared: s.Compared, Wrong: s.Wrong, Skipped: s.Skipped, Latest: []wrongReport{}}
 	for _, w := range s.Latest {
-		r.Latest = append(r.Latest, wrongReport{shownKey(w.Key, hideKeys), w.FoundAt, w.Age.Seconds(), w.Difference})
+		r.Latest = append(r.Latest, wrongReport{
+			shownKey(w.Key, hideKeys), w.FoundAt, w.Age.Seconds(), w.Difference, w.InputCache, shownKey(w.InputKey, hideKeys),
+		})
 	}
 	return r
 }

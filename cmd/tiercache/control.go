@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -43,6 +44,8 @@ func (c *control) invalidatedBy(ctx context.Context, e format.Entry) (string, er
 		return "a restart of Redis, or the loss of the control key", nil
 	case len(e.Tags) == 0:
 		return "", nil
+	case slices.Contains(e.Tags, format.AnyTag) && e.Generation < c.Latest:
+		return "a tag, since any tag ends this entry", nil
 	}
 	remembered, err := c.tagsRememberedAfter(ctx)
 	if err != nil {

@@ -44,6 +44,10 @@ type entry struct {
 	InflatedBytes int       `json:"inflated_bytes,omitempty"`
 	Text          *string   `json:"value,omitempty"`
 	Binary        []byte    `json:"value_base64,omitempty"`
+	inputTree
+
+	stored format.Entry
+	digest uint64
 }
 
 func (c *inspectCmd) Run(ctx context.Context, t *target, con *console) error {
@@ -52,9 +56,16 @@ func (c *inspectCmd) Run(ctx context.Context, t *target, con *console) error {
 		return err
 	}
 	defer s.Close()
-	found, err := c.inspect(ctx, s, c.Key)
+	found, err := s.inspect(ctx, c.Cache, c.Key, c.Value)
 	if text, quoted := unquote(c.Key); quoted && err == nil && found.Kind == "none" {
-		found, err = c.inspect(ctx, s, text)
+		found, err = s.inspect(ctx, c.Cache, text, c.Value)
+	}
+	if err == nil && found.entry != nil {
+		reader := treeReader{server: s, opened: map[entryName]bool{}, left: maxShownInputs}
+		found.inputTree, err = reader.read(ctx, found)
+		if found.InvalidatedBy == "" && found.hasChanged() {
+			found.State, found.InvalidatedBy = "invalidated", "an input that has changed"
+		}
 	}
 	if err != nil {
 		return err
@@ -62,9 +73,9 @@ func (c *inspectCmd) Run(ctx context.Context, t *target, con *console) error {
 	return con.print(found)
 }
 
-func (c *inspectCmd) inspect(ctx context.Context, s *server, text string) (found inspection, err error) {
-	name := format.NamesOf(s.prefix, c.Cache).Entry + text
-	found = inspection{Cache: c.Cache, Key: key(text), Kind: "unreadable"}
+func (s *server) inspect(ctx context.Context, cache, text string, withValue bool) (found inspection, err error) {
+	name := format.NamesOf(s.prefix, cache).Entry + text
+	found = inspection{Cache: cache, Key: key(text), Kind: "unreadable"}
 	raw, getErr := s.Get(ctx, name).Result()
 	if found.Now, err = s.now(ctx, name); err != nil {
 		return found, err
@@ -92,10 +103,13 @@ func (c *inspectCmd) inspect(ctx context.Context, s *server, text string) (found
 		found.Kind = "value"
 	}
 
-	if found.entry, err = s.judge(ctx, c.Cache, stored, found.Now); err != nil {
+	if found.entry, err = s.judge(ctx, cache, stored, found.Now); err != nil {
 		return found, err
 	}
-	found.setPayload(payload, c.Value && !stored.Absent)
+	found.setPayload(payload, withValue && !stored.Absent)
+	if found.stored = stored; !stored.Absent {
+		found.digest = format.Digest([]byte(payload), stored.Shape, stored.Version)
+	}
 	left, err := s.PTTL(ctx, name).Result()
 	if left > 0 {
 		found.KeptUntil = found.Now.Add(left)
@@ -155,22 +169,28 @@ func (i inspection) text() string {
 	t.row("Key\t%s", i.Key)
 	t.row("Redis has\t%s", kindMeanings[i.Kind])
 	if i.entry != nil {
-		i.addRows(&t, i.Now)
+		i.entry.addRows(&t, i.Now)
 	}
 	if i.LeaseUntil.IsZero() {
 		t.row("Lease\tnone")
 	} else {
 		t.row("Lease\theld by a process that is loading the key; it ends %s unless it is renewed", relative(i.LeaseUntil, i.Now))
 	}
+	text := t.String()
+	if i.entry != nil && len(i.Inputs) > 0 {
+		var tree table
+		i.inputTree.addRows(&tree, "  ", i.Now)
+		text += "\nBuilt from\n" + tree.String() + "\nThe value is as old as its oldest input. To load them all again, run invalidate with --with-inputs.\n"
+	}
 	switch {
 	case i.entry != nil && i.Text != nil:
-		return t.String() + "\n" + *i.Text
+		return text + "\n" + *i.Text
 	case i.entry != nil && i.Binary != nil:
-		return t.String() + "\n" + hex.Dump(i.Binary)
+		return text + "\n" + hex.Dump(i.Binary)
 	case i.Kind == "none":
-		return t.String() + "\nIf you expected an entry, check the key's text. " + keyAdvice
+		return text + "\nIf you expected an entry, check the key's text. " + keyAdvice
 	default:
-		return t.String()
+		return text
 	}
 }
 

@@ -36,6 +36,8 @@ type delivery struct {
 	// Entries is how many of the keys Redis had. None is a sign that their text is wrong.
 	// It is nil if they could not be counted.
 	Entries *int64 `json:"entries,omitempty"`
+	// Inputs is how many keys of their inputs were invalidated too, if that was asked for.
+	Inputs *int `json:"inputs,omitempty"`
 	// OtherReadings is how many more were sent, for those with spaces or quotes around them.
 	OtherReadings int `json:"other_readings,omitempty"`
 }
@@ -56,6 +58,9 @@ func (d delivery) text() string {
 			text += "\nIf you expected any, check the keys' texts. " + keyAdvice
 		}
 	}
+	if d.Inputs != nil {
+		text += fmt.Sprintf("\nInvalidated %s that Redis listed for them.", count(*d.Inputs, "input"))
+	}
 	if d.OtherReadings > 0 {
 		text += "\nThose with spaces or quotes around them were invalidated both with and without them."
 	}
@@ -65,6 +70,8 @@ func (d delivery) text() string {
 type invalidateCmd struct {
 	Cache string   `arg:"" help:"The cache's name."`
 	Keys  []string `arg:"" optional:"" help:"The keys' texts, such as 42, or 7:42 for a struct. Without any, each line of standard input is one. Put -- before a key that starts with a hyphen."`
+
+	WithInputs bool `help:"Also invalidate what the values were built from, in other caches, at any depth."`
 }
 
 func (c *invalidateCmd) Run(ctx context.Context, t *target, con *console) error {
@@ -77,6 +84,14 @@ func (c *invalidateCmd) Run(ctx context.Context, t *target, con *console) error 
 		return err
 	}
 	defer s.Close()
+	var inputs *int
+	if c.WithInputs {
+		n, err := s.invalidateInputs(ctx, c.Cache, keys.texts)
+		if err != nil {
+			return err
+		}
+		inputs = &n
+	}
 	entries := new(int64)
 	err = s.deliverAll(ctx, l2.Config{}, keys, func(store *l2.Store, batch []string) error {
 		// A shard that is down must not keep the keys of the others from being invalidated.
@@ -90,7 +105,7 @@ func (c *invalidateCmd) Run(ctx context.Context, t *target, con *console) error 
 	if err != nil {
 		return err
 	}
-	return con.print(delivery{Cache: c.Cache, Keys: keys.given, Entries: entries, OtherReadings: len(keys.texts) - keys.given})
+	return con.print(delivery{Cache: c.Cache, Keys: keys.given, Entries: entries, Inputs: inputs, OtherReadings: len(keys.texts) - keys.given})
 }
 
 func (s *server) countEntries(ctx context.Context, cache string, texts []string) (n int64, err error) {

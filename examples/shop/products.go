@@ -51,5 +51,5 @@ func (s *shop) setPrice(ctx context.Context, key productKey, cents int64) error 
 	if err == nil && result.RowsAffected() == 0 {
 		return tiered.ErrNotFound
 	}
-	return errors.Join(err, s.products.Invalidate(ctx, key), s.pages.Invalidate(ctx, key))
+	return errors.Join(err, s.products.Invalidate(ctx, key))
 }

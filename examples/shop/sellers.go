@@ -19,10 +19,9 @@ func (s *shop) loadSeller(ctx context.Context, tenant string) (seller, error) {
 }
 
 // rename tells the outbox by hand, as a service must if it may not install triggers.
-// The title is on every page of the tenant, so those go by their tag.
 func (s *shop) rename(ctx context.Context, tenant, title string) error {
 	return s.orm.WithContext(ctx).Transaction(func(tx *gorm.DB) error {
-		err := s.box.Add(ctx, tx.Statement.ConnPool, outbox.Keys(sellersCache, tenant), outbox.Tags(pagesCache, tenant))
+		err := s.box.Add(ctx, tx.Statement.ConnPool, outbox.Keys(sellersCache, tenant))
 		if err != nil {
 			return err
 		}

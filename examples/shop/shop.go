@@ -29,13 +29,11 @@ import (
 const (
 	productsCache = "shop.products"
 	sellersCache  = "shop.sellers"
-	pagesCache    = "shop.pages"
 )
 
-// A page is built from its product, so the product's watch comes first.
+// The pages need no watch. Each ends with the product and the seller that it was built from.
 var watches = []outbox.Watch{
 	{Table: "products", Cache: productsCache, Key: []string{"tenant", "id"}},
-	{Table: "products", Cache: pagesCache, Key: []string{"tenant", "id"}},
 }
 
 type config struct {
@@ -153,9 +151,8 @@ func (s *shop) openCaches(store *l2.Store) error {
 	s.opened = append(s.opened, s.sellers)
 
 	s.pages, err = tiered.New(tiered.Config[productKey, string]{
-		Name: pagesCache, TTL: time.Hour, L2: store, Limiter: budget, Tracer: tracer,
+		Name: "shop.pages", TTL: time.Hour, L2: store, Limiter: budget, Tracer: tracer,
 		Load:      s.renderPage,
-		Tags:      func(k productKey, _ string) []string { return []string{k.Tenant} },
 		Partition: func(k productKey) string { return k.Tenant },
 	})
 	if err != nil {

@@ -10,12 +10,11 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/tiercache/tiercache/fallback"
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/engine/local"
+	"github.com/tiercache/tiercache/internal/redis/format"
 	"github.com/tiercache/tiercache/internal/value"
 	"github.com/tiercache/tiercache/internal/value/codecs"
 )
@@ -130,14 +129,11 @@ func (c *Codec) describe(e *local.Entry, stored *seam.Entry, variant uint64, ask
 	return e
 }
 
-// digestOf returns local.Entry.Digest. Entries in Redis list the digests of their inputs, so
-// changing it costs each of those a load.
 func (c *Codec) digestOf(stored *seam.Entry) uint64 {
 	if stored.Absent {
 		return local.AbsenceDigest
 	}
-	const spread = 0x9e3779b97f4a7c15
-	return (xxhash.Sum64(stored.Payload)+(uint64(c.Version)<<32^uint64(stored.Shape))*spread)<<1 | 1
+	return format.Digest(stored.Payload, stored.Shape, int64(c.Version))
 }
 
 func (c *Codec) jitteredTTL() time.Duration {

@@ -3,6 +3,8 @@ package format
 import (
 	"encoding/binary"
 	"strings"
+
+	"github.com/cespare/xxhash/v2"
 )
 
 // Input is an answer of a cache in the same Redis, from which an entry was built.
@@ -70,4 +72,10 @@ func SizeOfInputs(inputs []Input) (size int) {
 		size += inputLen + len(in.Key)
 	}
 	return size
+}
+
+// Digest returns the digest of a value, which is odd. Changing it costs a load of each entry that has inputs.
+func Digest(payload []byte, shape uint32, version int64) uint64 {
+	const spread = 0x9e3779b97f4a7c15
+	return (xxhash.Sum64(payload)+(uint64(version)<<32^uint64(shape))*spread)<<1 | 1
 }
