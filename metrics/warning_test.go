@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tiercache/tiercache/codec/json"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/metrics"
 	"github.com/tiercache/tiercache/tiered"
 )
@@ -16,7 +18,7 @@ func TestWarningIsShownWithoutTheValue(t *testing.T) {
 		Password string `json:"-"`
 	}
 	c := must(tiered.New(tiered.Config[int, account]{
-		Name: "accounts", TTL: time.Hour,
+		Name: "accounts", TTL: time.Hour, Codec: json.New[account](),
 		Load: func(context.Context, int) (account, error) { return account{"ada", secret}, nil },
 	}))
 	defer c.Close()
@@ -30,5 +32,24 @@ func TestWarningIsShownWithoutTheValue(t *testing.T) {
 		if body := get(page, accept).Body.String(); !strings.Contains(body, "Password") || strings.Contains(body, secret) {
 			t.Errorf("%s should name the field and not its value:\n%s", accept, body)
 		}
+	}
+}
+
+func TestValueThatCannotBeStoredIsCountedAndItsFieldIsNamed(t *testing.T) {
+	type job struct {
+		Token  string
+		OnDone func()
+	}
+	c := must(tiered.New(tiered.Config[int, job]{
+		Name: "jobs", TTL: time.Hour, L2: newStore(t, redistest.Start(t).Options()),
+		Load: func(context.Context, int) (job, error) { return job{secret, func() {}}, nil },
+	}))
+	defer c.Close()
+	must(c.Get(t.Context(), 1))
+
+	collector := metrics.New(c)
+	scrape(t, collector).expect(t, map[string]float64{"unstorable_values_total": 1})
+	if body := html(collector.Handler()); !strings.Contains(body, "OnDone") || strings.Contains(body, secret) {
+		t.Errorf("the page should name the field and no value:\n%s", body)
 	}
 }

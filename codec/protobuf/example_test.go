@@ -6,7 +6,6 @@ import (
 	"log"
 	"time"
 
-	"google.golang.org/protobuf/proto"
 	pb "google.golang.org/protobuf/types/known/apipb"
 
 	"github.com/tiercache/tiercache/codec/protobuf"
@@ -23,7 +22,6 @@ func ExampleNew() {
 		TTL:   time.Hour,
 		Load:  loadMethod,
 		Codec: protobuf.New[pb.Method](),
-		Clone: proto.CloneOf[*pb.Method], // Only if callers modify what they get.
 	})
 	if err != nil {
 		log.Fatal(err)
