@@ -39,6 +39,7 @@ func (p plan) scenarios() []scenario {
 		{"l1-hit/integer/one-key", l1Hit[int64]("integer keys", 1)},
 		{"l1-hit/full", fullL1Hit(0)},
 		{"l1-hit/beside-writes", fullL1Hit(50 * time.Microsecond)},
+		{"decode", decodeValues},
 		{"l2-hit/128", l2Hit(p.crowd(), target{goRedis, 0.5}, target{rueidisPlain, 0.5})},
 		{"l2-hit/single", l2Hit(1, target{goRedis, 1.15})},
 		{"l2-hit/small-l1", l2HitThroughL1},

@@ -12,16 +12,17 @@ import (
 
 // The entrants' names.
 const (
-	tiercache       = "tiercache"
-	tiercacheBinary = "tiercache, binary codec"
-	bareRistretto   = "ristretto"
-	bareOtter       = "otter"
-	sturdy          = "sturdyc"
-	redisCache      = "go-redis/cache"
-	goZero          = "go-zero"
-	goRedis         = "go-redis"
-	rueidisPlain    = "rueidis"
-	rueidisTracking = "rueidis, client-side cache"
+	tiercache        = "tiercache"
+	tiercacheBinary  = "tiercache, binary codec"
+	tiercacheCopying = "tiercache, copying"
+	bareRistretto    = "ristretto"
+	bareOtter        = "otter"
+	sturdy           = "sturdyc"
+	redisCache       = "go-redis/cache"
+	goZero           = "go-zero"
+	goRedis          = "go-redis"
+	rueidisPlain     = "rueidis"
+	rueidisTracking  = "rueidis, client-side cache"
 	// These two show how much of a difference is the decoder's.
 	goRedisOurDecoder = "go-redis, tiercache's decoder"
 	rueidisOurDecoder = "rueidis, tiercache's decoder"
@@ -41,6 +42,8 @@ type setup[K key, V any] struct {
 	redisTimeout time.Duration
 	// publish has cache-aside follow each DEL with a PUBLISH.
 	publish bool
+	// shared sets tiercache's Shared, to compare it with peers that do not copy a value either.
+	shared bool
 	// codec, if set, replaces encoding/json for cache-aside.
 	codec tiered.Codec[V]
 	// tune adjusts tiercache's configuration.
@@ -85,6 +88,9 @@ func inProcess(name string) bool {
 func open[K key, V any](ctx context.Context, name string, s setup[K, V]) (*cache[K, V], error) {
 	switch name {
 	case tiercache:
+		return openTiercache(ctx, s, nil)
+	case tiercacheCopying:
+		s.shared = false
 		return openTiercache(ctx, s, nil)
 	case tiercacheBinary:
 		return openTiercache(ctx, s, any(orderCodec{}).(tiered.Codec[V]))

@@ -27,7 +27,7 @@ func openTiercache[K key, V any](ctx context.Context, s setup[K, V], codec tiere
 		}
 	}()
 	cfg := tiered.Config[K, V]{
-		Name: s.db.space, TTL: ttl, Load: s.db.load, Codec: codec, Logger: silent,
+		Name: s.db.space, TTL: ttl, Load: s.db.load, Codec: codec, Shared: s.shared, Logger: silent,
 		L1: l1.Config{MaxBytes: int64(s.bytes()), TTL: ttl, Disabled: s.capacity == 0},
 	}
 	if cfg.Limiter, err = limiter.New(limiter.Config{Rate: 1e9, Burst: 1e6, MaxInFlight: 1e4}); err != nil {

@@ -39,7 +39,11 @@ func filterCheck(ctx context.Context, b *bench) (table, error) {
 	}
 	tasks := task.NewGroup()
 	defer tasks.Stop(patience)
-	filter.Start(seam.FilterOwner{Hash: func(k any) (uint64, error) { return format.Hash(*k.(*string)), nil }, Logger: silent}, tasks)
+	hashes := func(k any, add func(uint64)) error {
+		add(format.Hash(*k.(*string)))
+		return nil
+	}
+	filter.Start(seam.FilterOwner{Hashes: hashes, Logger: silent}, tasks)
 	if err := eventually(ctx, func() error {
 		if filter.State() != bloom.InSync {
 			return errors.New("the filter was never built")

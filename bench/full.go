@@ -76,7 +76,7 @@ func fullL1Hit(period time.Duration) func(context.Context, *bench) (table, error
 		var all []*fullL1
 		for _, name := range b.entrants(tiercache, bareRistretto, bareOtter) {
 			f := &fullL1{db: newDatabase[string](orders, 0), rows: b.scaled(spreadKeys)}
-			r, instance, err := enter(ctx, b, c, name, setup[string, order]{db: f.db, capacity: 2 * f.rows}, 0, anyPath)
+			r, instance, err := enter(ctx, b, c, name, setup[string, order]{db: f.db, capacity: 2 * f.rows, shared: true}, 0, anyPath)
 			if err != nil {
 				return table{}, err
 			}
@@ -90,7 +90,7 @@ func fullL1Hit(period time.Duration) func(context.Context, *bench) (table, error
 		if err := b.run(ctx, c); err != nil {
 			return table{}, err
 		}
-		title, about := "Hit in a full L1", goroutines(c.workers)+" read half of the keys that it holds, without Redis."
+		title, about := "Hit in a full L1", goroutines(c.workers)+" read half of the keys that it holds, without Redis. tiercache has Shared."
 		if period > 0 {
 			title += ", beside writes"
 			about += fmt.Sprintf(" One of them loads a new key every %v instead, which makes the allocations.", period)

@@ -38,13 +38,13 @@ func (b *bench) growers(p path, rows int) (names []string, capacity int) {
 func growKeys(ctx context.Context, b *bench) (table, error) {
 	names := b.entrants(tiercache, bareRistretto, bareOtter, sturdy)
 	t := growth("Growth with the number of keys",
-		"Time for an L1 hit, and heap for each entry. Values are 100 bytes, all keys are read equally often, and there is no Redis.", "Keys", names)
+		"Time for an L1 hit, and heap for each entry. Values are 100 bytes, all keys are read equally often, and there is no Redis. tiercache has Shared.", "Keys", names)
 	step := func(rows int) error {
 		c := &contest{workers: runtime.GOMAXPROCS(0)}
 		defer c.close()
 		heap := map[*runner]float64{}
 		for _, name := range names {
-			s := setup[string, []byte]{db: newDatabase[string](blobs(100), 0), capacity: roomFor(rows)}
+			s := setup[string, []byte]{db: newDatabase[string](blobs(100), 0), capacity: roomFor(rows), shared: true}
 			before := liveHeap()
 			r, instance, err := enter(ctx, b, c, name, s, rows, fromL1)
 			if err != nil {
@@ -78,7 +78,7 @@ func growValues(p path) func(context.Context, *bench) (table, error) {
 			c := &contest{workers: workers}
 			defer c.close()
 			for _, name := range names {
-				s := setup[string, []byte]{db: newDatabase[string](blobs(size), 0), addr: b.server.Addr(), capacity: capacity}
+				s := setup[string, []byte]{db: newDatabase[string](blobs(size), 0), addr: b.server.Addr(), capacity: capacity, shared: capacity > 0}
 				r, instance, err := enter(ctx, b, c, name, s, rows, p)
 				if err != nil {
 					return err
@@ -110,7 +110,7 @@ func growGoroutines(p path) func(context.Context, *bench) (table, error) {
 		c := new(contest)
 		defer c.close()
 		for _, name := range names {
-			s := setup[string, order]{db: newDatabase[string](orders, 0), addr: b.server.Addr(), capacity: capacity}
+			s := setup[string, order]{db: newDatabase[string](orders, 0), addr: b.server.Addr(), capacity: capacity, shared: capacity > 0}
 			r, instance, err := enter(ctx, b, c, name, s, rows, p)
 			if err != nil {
 				return table{}, err

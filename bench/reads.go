@@ -19,8 +19,8 @@ func l1Hit[K key](kind string, keys int) func(context.Context, *bench) (table, e
 		c := &contest{workers: runtime.GOMAXPROCS(0)}
 		defer c.close()
 		rows := b.scaled(keys)
-		for _, name := range b.entrants(tiercache, bareRistretto, bareOtter, sturdy, redisCache, rueidisTracking) {
-			s := setup[K, order]{db: newDatabase[K](orders, 0), addr: b.server.Addr(), capacity: roomFor(spreadKeys)}
+		for _, name := range b.entrants(tiercache, tiercacheCopying, bareRistretto, bareOtter, sturdy, redisCache, rueidisTracking) {
+			s := setup[K, order]{db: newDatabase[K](orders, 0), addr: b.server.Addr(), capacity: roomFor(spreadKeys), shared: true}
 			r, instance, err := enter(ctx, b, c, name, s, rows, fromL1)
 			if err != nil {
 				return table{}, err
@@ -39,9 +39,11 @@ func l1Hit[K key](kind string, keys int) func(context.Context, *bench) (table, e
 		}
 		t := c.results("L1 hit, "+kind+", "+spread,
 			fmt.Sprintf("%d goroutines. Each entrant is read through its loading call, with Redis behind it if it can use one. "+
+				"tiercache has Shared, as ristretto, otter and sturdyc copy nothing. By default it copies, and go-redis/cache and rueidis decode. "+
 				"sturdyc, go-redis/cache and rueidis take only strings, so an integer is formatted for them on each read.", c.workers),
 			target{bareRistretto, 1}, target{bareOtter, 1}, target{sturdy, 0.7}, target{redisCache, 0.1})
 		t.dropColumns("Redis CPU") // No entrant sent it anything.
+		t.judgeTime(c.find(tiercacheCopying), c.find(redisCache), 0.125)
 		t.judgeNoAllocation(c.find(tiercache))
 		return t, nil
 	}

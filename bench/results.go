@@ -1,9 +1,6 @@
 package main
 
-import (
-	"fmt"
-	"slices"
-)
+import "fmt"
 
 // target is the most that tiercache's time may be, as a multiple of a peer's.
 type target struct {
@@ -32,13 +29,20 @@ func (c *contest) results(title, about string, targets ...target) table {
 	}
 	for _, r := range c.runners {
 		for _, goal := range targets {
-			if peer := c.find(goal.peer); peer != nil && slices.Contains([]string{tiercache, tiercacheBinary}, r.name) {
-				ratio := r.median().nanos / peer.median().nanos
-				t.judge(fmt.Sprintf("%s: at most %g× %s", r.name, goal.atMost, goal.peer), formatRatio(ratio), ratio <= goal.atMost)
+			if r.name == tiercache || r.name == tiercacheBinary {
+				t.judgeTime(r, c.find(goal.peer), goal.atMost)
 			}
 		}
 	}
 	return t
+}
+
+// judgeTime judges r's time as a multiple of peer's, unless either is nil.
+func (t *table) judgeTime(r, peer *runner, atMost float64) {
+	if r != nil && peer != nil {
+		ratio := r.median().nanos / peer.median().nanos
+		t.judge(fmt.Sprintf("%s: at most %g× %s", r.name, atMost, peer.name), formatRatio(ratio), ratio <= atMost)
+	}
 }
 
 // judgeNoAllocation leaves room for what the rest of the process allocates
