@@ -1,4 +1,4 @@
-package codecs_test
+package codec_test
 
 import (
 	"bytes"

@@ -90,8 +90,7 @@ func everything(t *testing.T) *metrics.Collector {
 	store := newStore(t, redistest.Start(t).Options())
 	shared := must(store.Limiter("db", limiter.Config{Adaptive: true}))
 	c := ready(t, newCache(t, config{L2: store, Limiter: shared, Bloom: filter(), AuditRate: 1}))
-	runOutbox(t, store, c)
-	return metrics.New(c)
+	return metrics.New(relaying{c})
 }
 
 func TestBudgetIsShownWithItsShareAndWhetherThatIsFrozen(t *testing.T) {

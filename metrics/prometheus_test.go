@@ -134,10 +134,7 @@ func TestPrometheusWatchesRedisDieAndReturn(t *testing.T) {
 	collector := metrics.New()
 	for _, name := range []string{"orders", "users"} {
 		c := ready(t, newCache(t, config{Name: name, L2: store, Limiter: db, Bloom: filter(), AuditRate: 20}))
-		if name == "orders" {
-			runOutbox(t, store, c)
-		}
-		collector.Add(c)
+		collector.Add(relaying{c})
 		read(t, c, 100, popularKeys())
 		read(t, c, 20, unknownKeys())
 	}

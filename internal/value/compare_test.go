@@ -14,10 +14,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgtype"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/structpb"
-
 	"github.com/tiercache/tiercache/internal/value"
 )
 
@@ -94,18 +90,14 @@ func TestHarmlessChangesAreNotReported(t *testing.T) {
 		X string         `json:"-" cache:"-"`
 	}
 	now := time.Now()
-	message, _ := structpb.NewValue(map[string]any{"a": []any{1, "x", nil}})
-	proto.Size(message) // This fills in the state.
 	for name, got := range map[string][]value.Difference{
 		"empty, -0 and left out": viaJSON(t, omits{[]int{}, map[string]int{}, math.Copysign(0, -1), secret}),
 		"NaN":                    between(map[float64]float64{math.NaN(): math.NaN()}, map[float64]float64{math.NaN(): math.NaN()}),
 		"times":                  viaJSON(t, map[time.Time]time.Time{now: noon}),
-		"pgtype":                 viaJSON(t, pgtype.Timestamptz{Time: now, Valid: true}),
 		"big.Float":              viaJSON(t, big.NewFloat(0.1)),
 		"big.Rat":                viaJSON(t, []*big.Rat{new(big.Rat), big.NewRat(2, 6)}),
 		"addresses":              viaJSON(t, map[netip.Addr]net.IP{netip.MustParseAddr("fe80::1%eth0"): {192, 0, 2, 1}}),
 		"raw JSON":               between(json.RawMessage(`[1, {"a":1,"b":2}]`), json.RawMessage(`[{"b":2,"a":1},1]`)),
-		"a message":              viaJSON(t, message),
 		"another order":          between([]item{{SKU: "a", Price: 1}, {SKU: "b", Price: 2}}, []item{{SKU: "b", Price: 2}, {SKU: "a", Price: 1}}),
 	} {
 		if got != nil {

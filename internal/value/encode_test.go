@@ -17,17 +17,11 @@ import (
 	"net/url"
 	"reflect"
 	"runtime/debug"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 	_ "time/tzdata"
 	"unique"
-
-	"github.com/jackc/pgx/v5/pgtype"
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/structpb"
-	"google.golang.org/protobuf/types/known/typepb"
 
 	"github.com/tiercache/tiercache/internal/value"
 )
@@ -90,8 +84,6 @@ func TestAwkwardValuesComeBackEqual(t *testing.T) {
 		[][]int{nil, {}}, []map[int]int{nil, {}}, box[**int]{new(*int)}, make([]struct{}, 300), map[struct{}]struct{}{{}: {}},
 		decimal{big.NewInt(150), -2}, new(big.Int).Lsh(big.NewInt(-1), 200), big.NewRat(2, 6), new(big.Float).SetPrec(200).SetRat(big.NewRat(1, 3)),
 		sql.NullString{String: "left over"}, sql.NullTime{Time: noon, Valid: true}, sql.Null[any]{V: int64(1), Valid: true},
-		pgtype.Numeric{Int: big.NewInt(15), Exp: 3, Valid: true}, pgtype.Timestamptz{InfinityModifier: pgtype.Infinity, Valid: true},
-		pgtype.Hstore{"a": nil, "b": new("")}, pgtype.UUID{Bytes: [16]byte{1}}, pgtype.Range[pgtype.Int4]{LowerType: pgtype.Inclusive},
 		net.IP{192, 0, 2, 1}, network, link, netip.MustParsePrefix("10.0.0.0/8"), netip.MustParseAddrPort("[fe80::1%eth0]:80"),
 		map[netip.Addr]int{{}: 1, netip.MustParseAddr("::ffff:1.2.3.4"): 2, netip.MustParseAddr("1.2.3.4"): 3},
 		map[unique.Handle[string]]int{{}: 1, unique.Make(""): 2, unique.Make("a"): 3},
@@ -121,16 +113,6 @@ func TestFloatsKeepTheirBits(t *testing.T) {
 		if got := math.Float64bits(roundTrip(t, math.Float64frombits(bits))); got != bits {
 			t.Errorf("%#x came back as %#x", bits, got)
 		}
-	}
-}
-
-func TestProtobufMessageWithoutOneofIsStored(t *testing.T) {
-	m := &typepb.Type{Name: "t", Fields: []*typepb.Field{{Number: 1}}}
-	m.ProtoReflect().SetUnknown([]byte{0xf8, 0x07, 1})
-	before, _ := planFor[*typepb.Type]().Encode(nil, &m)
-	proto.Size(m) // This fills in the state.
-	if after, _ := planFor[*typepb.Type]().Encode(nil, &m); !bytes.Equal(before, after) || !proto.Equal(roundTrip(t, m), m) {
-		t.Errorf("the bytes went from %x to %x, and give %v", before, after, roundTrip(t, m))
 	}
 }
 
@@ -184,9 +166,8 @@ func TestUnstorableNamesThePlaceAndNotTheValue(t *testing.T) {
 		{refusal(chain(10_001)), "the value at Left... is nested too deeply"},
 		{refusal(map[*string]int{new(secret): 1}), "the value at [] is a pointer in a map's key, which means nothing in another process"},
 		{refusal(map[time.Time]int{now: 1, now.Round(0): 2}), "the value is a map with keys that cannot be told apart once they are stored"},
-		{refusal(structpb.NewStringValue(secret)), "the value at Kind is an interface that holds a *structpb.Value_StringValue"},
 	} {
-		if test.got == nil || test.got.Error() != test.want || test.got.InMessage != strings.Contains(test.want, "structpb") {
+		if test.got == nil || test.got.Error() != test.want || test.got.InMessage {
 			t.Errorf("the error is %#v, want %q", test.got, test.want)
 		}
 	}
@@ -249,15 +230,14 @@ func TestCopySharesWhatIsNotData(t *testing.T) {
 }
 
 func TestCopyGoesIntoPlainDataInInterfaces(t *testing.T) {
-	loaded := []any{&node{N: 1}, box[[]int]{[]int{1}}, box[*int]{new(1)}, structpb.NewListValue(&structpb.ListValue{Values: []*structpb.Value{structpb.NewBoolValue(true)}})}
+	loaded := []any{&node{N: 1}, box[[]int]{[]int{1}}, box[*int]{new(1)}}
 	got := copyOf(loaded)
-	if !reflect.DeepEqual(got[:3], loaded[:3]) || !proto.Equal(got[3].(proto.Message), loaded[3].(proto.Message)) {
+	if !reflect.DeepEqual(got, loaded) {
 		t.Fatalf("the copy is %v, want %v", got, loaded)
 	}
-	before := fmt.Sprint(loaded[0], loaded[1], *loaded[2].(box[*int]).V, loaded[3])
+	before := fmt.Sprint(loaded[0], loaded[1], *loaded[2].(box[*int]).V)
 	got[0].(*node).N, got[1].(box[[]int]).V[0], *got[2].(box[*int]).V = 2, 2, 2
-	got[3].(*structpb.Value).GetListValue().Values[0].Kind.(*structpb.Value_BoolValue).BoolValue = false
-	if after := fmt.Sprint(loaded[0], loaded[1], *loaded[2].(box[*int]).V, loaded[3]); after != before {
+	if after := fmt.Sprint(loaded[0], loaded[1], *loaded[2].(box[*int]).V); after != before {
 		t.Errorf("changing the copy made the original %s", after)
 	}
 }

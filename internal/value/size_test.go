@@ -9,9 +9,6 @@ import (
 	"time"
 	_ "time/tzdata"
 
-	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/wrapperspb"
-
 	"github.com/tiercache/tiercache/internal/testing/heaptest"
 )
 
@@ -86,11 +83,6 @@ func TestEstimateIsCloseToTheHeap(t *testing.T) {
 	}
 	checkEstimate(t, "zone that is loaded for each value", func() *time.Location { return loadZone(t) })
 	checkEstimate(t, "just over a size class", func() []byte { return make([]byte, 32<<10+1) })
-	checkEstimate(t, "protocol buffer", func() *wrapperspb.StringValue {
-		m := wrapperspb.String(xs(1000))
-		proto.Size(m) // Any use links it to its descriptors.
-		return m
-	})
 }
 
 func TestCycleIsCountedOnlyAFewTimes(t *testing.T) {

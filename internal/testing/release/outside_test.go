@@ -106,11 +106,21 @@ func TestUseFromOutside(t *testing.T) {
 
 // go mod tidy also records what the tests of each imported package need, whatever their build tags.
 func TestUserOfTheOutboxGetsNoDatabaseDriver(t *testing.T) {
+	wantNoSum(t, driver, "tiered", "l2", "outbox", "metrics", "tracing")
+}
+
+func TestUserOfTheDefaultCodecGetsNoOther(t *testing.T) {
+	wantNoSum(t, regexp.MustCompile(`cbor|klauspost/compress|protobuf|goccy`), "tiered", "l2", "outbox", "codec/json")
+}
+
+// wantNoSum checks the go.sum of a program that imports these packages.
+func wantNoSum(t *testing.T, modules *regexp.Regexp, packages ...string) {
+	t.Helper()
 	root, err := filepath.Abs("../../..")
 	must(t, err)
 	user := shell{t, t.TempDir(), []string{"GOWORK=off"}}
 	program := "package main\n"
-	for _, pkg := range []string{"tiered", "l2", "outbox"} {
+	for _, pkg := range packages {
 		program += "import _ \"" + module + "/" + pkg + "\"\n"
 	}
 	must(t, os.WriteFile(filepath.Join(user.dir, "main.go"), []byte(program+"func main() {}\n"), 0o644))
@@ -124,7 +134,7 @@ func TestUserOfTheOutboxGetsNoDatabaseDriver(t *testing.T) {
 		t.Fatalf("go.sum lacks even go-redis:\n%s", sums)
 	}
 	for line := range strings.Lines(string(sums)) {
-		if fields := strings.Fields(line); driver.MatchString(fields[0]) {
+		if fields := strings.Fields(line); modules.MatchString(fields[0]) {
 			t.Errorf("go.sum has %s:\n%s", fields[0], user.run("go", "mod", "why", "-m", fields[0]))
 		}
 	}

@@ -8,8 +8,6 @@ import (
 	"testing"
 	"time"
 
-	"google.golang.org/protobuf/types/known/typepb"
-
 	"github.com/tiercache/tiercache/internal/value/jsonshape"
 )
 
@@ -144,7 +142,6 @@ func TestCompleteMeansThatJSONLeavesOutNoField(t *testing.T) {
 		"an order":            {shape[order]().Complete, true},
 		"what is not data":    {shape[guarded]().Complete, true},
 		"own methods":         {shape[map[netip.Addr]struct{ time.Time }]().Complete, true},
-		"a message":           {shape[*typepb.Type]().Complete, true},
 		"an unexported field": {shape[[]struct{ A, b int }]().Complete, false},
 		"a skipped field":     {shape[struct{ S *secret }]().Complete, false},
 		"one that's embedded": {shape[struct{ secret }]().Complete, false},
