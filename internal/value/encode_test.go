@@ -18,6 +18,7 @@ import (
 	"reflect"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 	_ "time/tzdata"
@@ -358,5 +359,44 @@ func TestShapeTellsTypesApart(t *testing.T) {
 	}
 	if planFor[plain]().Shape() != planFor[node]().Shape() || planFor[plain]().ShapeWithTags() == planFor[node]().ShapeWithTags() {
 		t.Error("the shape depends on a type's name, or tags count in the wrong one")
+	}
+}
+
+// door has the methods of a lock, and is data.
+type door struct {
+	Locked bool
+	Keys   []string
+}
+
+func (d *door) Lock()   { d.Locked = true }
+func (d *door) Unlock() { d.Locked = false }
+
+type spinLock struct{ state int32 }
+
+func (l *spinLock) Lock()   { l.state = 1 }
+func (l *spinLock) Unlock() { l.state = 0 }
+
+func TestMethodsNamedLockDoNotMakeDataALock(t *testing.T) {
+	loaded := box[*door]{&door{true, []string{"a"}}}
+	for _, got := range []box[*door]{copyOf(loaded), roundTrip(t, loaded)} {
+		if got.V == loaded.V || !reflect.DeepEqual(got, loaded) {
+			t.Errorf("got %+v, want an equal door that is not the same one", got.V)
+		}
+	}
+	type byPointer struct {
+		*sync.Mutex
+		N int
+	}
+	type byInterface struct {
+		sync.Locker
+		N int
+	}
+	for i, u := range []*value.Unstorable{
+		refusal(box[*box[spinLock]]{new(box[spinLock])}), refusal(box[*byPointer]{new(byPointer)}),
+		refusal(box[*byInterface]{new(byInterface)}), refusal(box[*box[atomic.Int64]]{new(box[atomic.Int64])}),
+	} {
+		if u == nil || u.Path != "V" {
+			t.Errorf("lock %d gives %v, want what it guards to stay unread", i, u)
+		}
 	}
 }

@@ -273,8 +273,23 @@ func isMessageState(t reflect.Type) bool {
 func isMessage(t reflect.Type) bool { return t.NumField() > 0 && isMessageState(t.Field(0).Type) }
 
 // isLock goes by the rule of go vet, which takes in the types of sync/atomic through their noCopy field.
+// But an account or a door may have Lock and Unlock too, so a struct with data of its own is a
+// lock only if it embeds one.
 func isLock(t reflect.Type) bool {
-	return reflect.PointerTo(t).Implements(reflect.TypeFor[sync.Locker]())
+	if !reflect.PointerTo(t).Implements(reflect.TypeFor[sync.Locker]()) {
+		return false
+	}
+	if t.Kind() != reflect.Struct {
+		return true
+	}
+	hasData := t.NumField() > 1
+	for f := range t.Fields() {
+		if f.Anonymous && (f.Type.Kind() == reflect.Interface || (f.Type.Kind() == reflect.Pointer && f.Type.Elem().PkgPath() == "sync")) {
+			return true
+		}
+		hasData = hasData || f.IsExported()
+	}
+	return !hasData
 }
 
 // isRuntimes reports whether the runtime knows a t by its address, so that a copy would crash it.
