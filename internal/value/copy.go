@@ -170,7 +170,7 @@ func (c *copier) dynamic(p *Plan, at unsafe.Pointer) {
 	inner, _ := p.content(at)
 	content := (*words)(at).data // Unlike the address of a direct value, this does not make at escape.
 	switch {
-	case inner == nil || !inner.NeedsCopy() || !inner.plain():
+	case !p.owns(inner) || !inner.NeedsCopy():
 	case inner.direct:
 		c.detach(inner, unsafe.Pointer(&(*words)(at).data))
 	case inner.kind == kindSlice:

@@ -101,7 +101,7 @@ func (d *digest) parts(p *Plan, at unsafe.Pointer, here *place, position uint64)
 	case kindInterface:
 		if inner, content := p.content(at); inner != nil {
 			own = maphash.Comparable(seed, inner)
-			if inner.plain() {
+			if p.owns(inner) && inner.plain() {
 				inside = d.hash(inner, content, here, position)
 			}
 		}

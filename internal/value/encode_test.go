@@ -17,6 +17,7 @@ import (
 	"net/url"
 	"reflect"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -205,17 +206,21 @@ func TestSharedPartsStaySharedAndDoNotMultiply(t *testing.T) {
 	}
 }
 
+type writer struct{ write func([]byte) (int, error) }
+
+func (w *writer) Write(b []byte) (int, error) { return w.write(b) }
+
 func TestCopySharesWhatIsNotData(t *testing.T) {
 	type entity struct {
 		Err     error
 		Context context.Context
 		Type    reflect.Type
 		Owned   *guarded
-		Writer  any
+		Writer  io.Writer
 		Events  chan int
 		Timer   *time.Timer
 	}
-	loaded := entity{io.EOF, context.WithValue(t.Context(), &node{}, 1), reflect.TypeFor[int](), &guarded{}, &box[func()]{}, make(chan int), time.NewTimer(0)}
+	loaded := entity{io.EOF, context.WithValue(t.Context(), &node{}, 1), reflect.TypeFor[int](), &guarded{}, &writer{}, make(chan int), time.NewTimer(0)}
 	if got := copyOf(loaded); got != loaded {
 		t.Errorf("the copy is %+v, want %+v", got, loaded)
 	}
@@ -398,5 +403,24 @@ func TestMethodsNamedLockDoNotMakeDataALock(t *testing.T) {
 		if u == nil || u.Path != "V" {
 			t.Errorf("lock %d gives %v, want what it guards to stay unread", i, u)
 		}
+	}
+}
+
+func TestContentOfAnAnyIsCopiedAsAFieldWouldBe(t *testing.T) {
+	type hooked struct {
+		Rights []string
+		OnSave func()
+	}
+	loaded := []any{&hooked{Rights: []string{"read"}}, hooked{[]string{xs(1000)}, func() {}}, reflect.TypeFor[hooked](), &guarded{}, io.EOF}
+	got := copyOf(loaded)
+	got[0].(*hooked).Rights[0], got[1].(hooked).Rights[0] = "delete", "delete"
+	if loaded[0].(*hooked).Rights[0] == "delete" || loaded[1].(hooked).Rights[0] == "delete" || got[1].(hooked).OnSave == nil {
+		t.Error("the copy shares a list with the original, or lacks the function")
+	}
+	if !slices.Equal(got[2:], loaded[2:]) {
+		t.Error("a type, a struct with a lock or an error was copied")
+	}
+	if size := sizeOf(&loaded); size < 1000 {
+		t.Errorf("what is copied is estimated at %d bytes", size)
 	}
 }

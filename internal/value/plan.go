@@ -59,7 +59,8 @@ type Plan struct {
 	typeWord    unsafe.Pointer // The first word of an any that holds the type.
 	pointerWord unsafe.Pointer // The same for a pointer to the type.
 	direct      bool           // An interface holds the value itself, and not a pointer to it.
-	plain       func() bool    // Whether it is copied when an interface holds it.
+	hasIdentity bool           // Programs rely on == for it in an interface, as with io.EOF and the keys in a context.
+	plain       func() bool    // Whether it has no opaque part.
 	spares      sync.Pool      // Variables of the type, which are zero.
 }
 
@@ -166,7 +167,8 @@ var halves = map[reflect.Kind]any{reflect.Complex64: float32(0), reflect.Complex
 func newPlan(t reflect.Type, k kind) *Plan {
 	p := &Plan{kind: k, typ: t, size: t.Size(), minBytes: 1}
 	p.steps = []step{{plan: p}}
-	p.plain = sync.OnceValue(func() bool { return !hasIdentity(t) && !p.reaches(isOpaque, map[*Plan]bool{}) })
+	p.hasIdentity = t.Implements(reflect.TypeFor[error]()) || t.Implements(reflect.TypeFor[context.Context]())
+	p.plain = sync.OnceValue(func() bool { return !p.reaches(isOpaque, map[*Plan]bool{}) })
 	p.pointerWord = wordsOf(reflect.Zero(reflect.PointerTo(t)).Interface()).typ
 	if k != kindInterface && p.size <= unsafe.Sizeof(uintptr(0)) {
 		zero := wordsOf(reflect.Zero(t).Interface())
@@ -227,7 +229,7 @@ func kindOf(t reflect.Type, top bool) kind {
 		return kindZone
 	case k == reflect.Struct:
 		return kindOfStruct(t)
-	case k == reflect.Pointer && (isRuntimes(t.Elem()) || (!top && holds(t.Elem(), isLock))):
+	case k == reflect.Pointer && (holds(t.Elem(), isRuntimes) || (!top && holds(t.Elem(), isLock))):
 		return kindOpaque
 	case reflect.Int <= k && k <= reflect.Int64:
 		return kindInt
@@ -327,10 +329,10 @@ func leadsToLockedData(t reflect.Type) bool {
 	return len(seen) > 0 && holds(t, isLock) && !holds(t, isChan)
 }
 
-// hasIdentity reports whether programs rely on == for a t in an interface, as with io.EOF
-// and the keys in a context.
-func hasIdentity(t reflect.Type) bool {
-	return t.Implements(reflect.TypeFor[error]()) || t.Implements(reflect.TypeFor[context.Context]())
+// owns reports whether a copy of the interface p has a copy of its content. An any is a place for
+// data. Behind methods, a type with a function or a channel is taken for a driver or a client.
+func (p *Plan) owns(content *Plan) bool {
+	return content != nil && !content.hasIdentity && (p.typ.NumMethod() == 0 || content.plain())
 }
 
 func isOpaque(p *Plan) bool { return p.kind == kindOpaque }

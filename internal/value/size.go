@@ -55,7 +55,7 @@ func (s *sizer) measure(whole *Plan, base unsafe.Pointer) {
 			r := p.load(at)
 			s.reference(r, mapSize(p.typ, r.len))
 		case kindInterface:
-			s.dynamic(p.content(at))
+			s.dynamic(p, at)
 		default:
 		}
 	}
@@ -80,9 +80,9 @@ func (s *sizer) elements(p *Plan, array unsafe.Pointer, n int) {
 	}
 }
 
-func (s *sizer) dynamic(inner *Plan, content unsafe.Pointer) {
-	switch {
-	case inner == nil || !inner.plain():
+func (s *sizer) dynamic(p *Plan, at unsafe.Pointer) {
+	switch inner, content := p.content(at); {
+	case !p.owns(inner):
 	case inner.direct:
 		s.measure(inner, content)
 	case inner.NeedsCopy() && inner.kind != kindSlice: // See copier.dynamic.
