@@ -344,3 +344,24 @@ func TestSealsNeverChange(t *testing.T) {
 		t.Errorf("the shapes are %#x, want %#x", got, want)
 	}
 }
+
+func TestFieldThatWasLeftOutIsNeverReadAsZero(t *testing.T) {
+	type without struct {
+		Name string
+		Role string `cache:"-"`
+	}
+	type whole struct{ Name, Role string }
+	for name, c := range everyCodec[without]() {
+		e, _ := c.store(t, without{"ada", "admin"})
+		if got, hit := everyCodec[whole]()[name].read(e); hit {
+			t.Errorf("%s: once the tag has gone, the entry is read as %+v", name, got)
+		}
+		if e.Shape&format.ShapeHidden == 0 {
+			t.Errorf("%s: an earlier release, which knows no such tag, would read the entry", name)
+		}
+	}
+	// That release then stores the field, and the two must not keep replacing each other's entries.
+	if !hits(with[without](ownJSON[without]{}), earlier(0, 0, `{"Name":"ada","Role":"admin"}`), without{Name: "ada"}) {
+		t.Error("its entry is a miss, or the field was kept")
+	}
+}

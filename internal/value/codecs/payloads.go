@@ -125,7 +125,8 @@ func (p *Payloads) decodeUnsealed(stored *seam.Entry, into any) bool {
 	case kind == Raw || kind == Binary:
 		return p.unmarshal(encoded, into) == nil
 	case kind == Foreign:
-		return p.unmarshal(p.ownCopy(encoded), into) == nil && encodesTo(p.codec.Encoding, into, encoded)
+		defer p.clearLeftOut(into)
+		return p.codec.Encoding.Unmarshal(p.ownCopy(encoded), into) == nil && encodesTo(p.codec.Encoding, into, encoded)
 	case known == 0 || json.Unmarshal(encoded, into) != nil:
 		return false
 	}

@@ -21,6 +21,9 @@ const sealBits = 1<<24 - 1
 type seals struct {
 	kind     Kind
 	typeHash uint32
+	// hidden says that an earlier release could misread a payload: one with another type or
+	// codec, or any that expects a field which is now left out.
+	hidden bool
 	// absence is the Shape of an absence. It keeps unrelated caches of one name, whose loaders
 	// look in other tables, from sharing those. Where it can, it is what earlier releases wrote.
 	absence uint32
@@ -31,14 +34,15 @@ type seals struct {
 
 func newSeals(d *Erased, plan *value.Plan) seals {
 	var shape uint64
-	switch d.Kind {
-	case Exact:
+	switch {
+	case d.Kind == Exact:
 		shape = plan.Shape()
-	case JSON, Foreign:
+	case d.Kind == Raw: // A string can be read as a []byte.
+	case d.Kind != Binary || plan.LeavesOut(): // A Binary codec's version covers all else of the type.
 		shape = plan.ShapeWithTags()
-	case Raw, Binary: // A string can be read as a []byte, and a Binary codec's version covers the type.
 	}
 	s := seals{kind: d.Kind, typeHash: uint32(xxhash.Sum64String(fmt.Sprint(int(d.Kind), shape))) & sealBits}
+	s.hidden = d.Kind == Exact || d.Kind == JSON || plan.LeavesOut()
 	switch d.Kind {
 	case Raw:
 		s.absence = jsonshape.RawHash
@@ -55,8 +59,7 @@ func newSeals(d *Erased, plan *value.Plan) seals {
 // of returns the seal of a payload. It is never zero or RawHash, which earlier releases stored.
 func (s *seals) of(payload []byte) uint32 {
 	seal := max(uint32(xxhash.Sum64(payload))&sealBits^s.typeHash, jsonshape.RawHash+1)
-	if s.kind == Exact || s.kind == JSON {
-		// An earlier release with another type or codec could misread the payload.
+	if s.hidden {
 		seal |= format.ShapeHidden
 	}
 	return seal
