@@ -365,3 +365,28 @@ func TestFieldThatWasLeftOutIsNeverReadAsZero(t *testing.T) {
 		t.Error("its entry is a miss, or the field was kept")
 	}
 }
+
+func wantAbsenceApart[V any](t *testing.T, c cache[V], empty V) {
+	t.Helper()
+	e, _ := c.store(t, empty)
+	if e.Absent = true; !misses(c, e) {
+		t.Errorf("an empty %T that is marked as absent is a hit", empty)
+	}
+	e.Payload, e.Shape = c.EncodeAbsence()
+	_, absent := c.read(e)
+	if e.Absent = false; !absent || !misses(c, e) {
+		t.Errorf("the absence of a %T is a miss, or is a hit once it is marked as a value", empty)
+	}
+}
+
+// ownText is a user's codec for which an empty payload is a value.
+type ownText struct{}
+
+func (ownText) Marshal(v string) ([]byte, error)   { return []byte(v), nil }
+func (ownText) Unmarshal(b []byte) (string, error) { return string(b), nil }
+
+func TestDamagedKindDoesNotTurnAnAbsenceIntoAnEmptyValue(t *testing.T) {
+	wantAbsenceApart(t, with[*wrapperspb.StringValue](protobuf.New[wrapperspb.StringValue]()), wrapperspb.String(""))
+	wantAbsenceApart(t, with[string](ownText{}), "")
+	wantAbsenceApart(t, with[struct{}](nil), struct{}{})
+}

@@ -43,12 +43,10 @@ func newSeals(d *Erased, plan *value.Plan) seals {
 	}
 	s := seals{kind: d.Kind, typeHash: uint32(xxhash.Sum64String(fmt.Sprint(int(d.Kind), shape))) & sealBits}
 	s.hidden = d.Kind == Exact || d.Kind == JSON || plan.LeavesOut()
-	switch d.Kind {
-	case Raw:
+	if d.Kind == Raw {
 		s.absence = jsonshape.RawHash
-	case Binary:
-	default:
-		s.absence = s.of(nil) & sealBits
+	} else {
+		s.absence = s.of([]byte("absent")) & sealBits // Not the seal of an empty payload, which may be a value.
 		if old := jsonshape.Of(d.Type); d.Kind == JSON || (d.Kind == Exact && old.Complete) {
 			s.json, s.absence = old, old.Hash
 		}
