@@ -390,3 +390,21 @@ func TestDamagedKindDoesNotTurnAnAbsenceIntoAnEmptyValue(t *testing.T) {
 	wantAbsenceApart(t, with[string](ownText{}), "")
 	wantAbsenceApart(t, with[struct{}](nil), struct{}{})
 }
+
+func TestFollowingTheAdviceForAnEntityEndsItsWarning(t *testing.T) {
+	c := with[*entity](jsoncodec.New[*entity]())
+	c.store(t, &entity{config{new(sync.Mutex), func(...any) {}}, 7})
+	if got := c.warnings.All(); len(got) != 0 {
+		t.Errorf("the warnings are %q", got)
+	}
+
+	type withEdges struct {
+		entity
+		loadedTypes [1]bool
+	}
+	edges := with[withEdges](jsoncodec.New[withEdges]())
+	edges.store(t, withEdges{entity{config{new(sync.Mutex), nil}, 7}, [1]bool{true}})
+	if got := edges.warnings.All(); len(got) != 1 || !strings.Contains(got[0], "loadedTypes") || strings.Contains(got[0], "Remove Config.Codec") {
+		t.Errorf("the warnings are %q, want one that names the lost field and does not advise the default codec", got)
+	}
+}

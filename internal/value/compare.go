@@ -25,11 +25,9 @@ type Difference struct {
 	Cause string
 }
 
-// String says what a codec has changed, why, and what to do about it.
+// String says what a codec has changed, and why.
 func (d Difference) String() string {
-	return fmt.Sprintf("%s, of type %v, is not the same after the codec has encoded and decoded it. %s"+
-		"Remove Config.Codec, since the default codec is exact, or tag the field `cache:\"-\"` if it need not be kept.",
-		describePlace("The value", d.Path), d.Type, strings.TrimLeft(d.Cause+" ", " "))
+	return strings.TrimSpace(fmt.Sprintf("%s, of type %v, is not the same after the codec has encoded and decoded it. %s", describePlace("The value", d.Path), d.Type, d.Cause))
 }
 
 // Compare returns the places at which *a and *b differ, none of which lies inside another.

@@ -70,9 +70,7 @@ func (p *Payloads) Encode(loaded, kept any) (payload []byte, shape uint32, err e
 		return nil, 0, p.failure("Unmarshal", err)
 	}
 	if p.codec.Lossy && p.isDueToCompare() {
-		for _, difference := range p.plan.Compare(loaded, kept) {
-			p.warnings.Add(difference.String())
-		}
+		p.warnOfChanges(loaded, kept)
 	}
 	if payload, err = p.codec.compress(encoded); err != nil {
 		return nil, 0, p.failure("Marshal", err)
@@ -170,6 +168,31 @@ func (p *Payloads) isDueToCompare() bool {
 	return n <= compareFirst || n%compareEvery == 0
 }
 
+// warnOfChanges advises the default codec only for a value that it can store.
+func (p *Payloads) warnOfChanges(loaded, kept any) {
+	differences := p.plan.Compare(loaded, kept)
+	if len(differences) == 0 {
+		return
+	}
+	remedy := " Remove Config.Codec, since the default codec is exact, or tag the field `cache:\"-\"` if it need not be kept."
+	_, err := p.plan.Encode(nil, loaded)
+	unstorable, refused := errors.AsType[*value.Unstorable](err)
+	if refused {
+		remedy = " Tag the field `cache:\"-\"` if it need not be kept."
+	}
+	for _, d := range differences {
+		// JSON is what explain advises for an entity, because it leaves the client out.
+		if isClient := refused && inEntity(unstorable) && strings.HasSuffix("."+d.Path, ".config"); !isClient {
+			p.warnings.Add(d.String() + remedy)
+		}
+	}
+}
+
+// inEntity reports whether the place is in the client of an entity of ent.
+func inEntity(u *value.Unstorable) bool {
+	return strings.HasSuffix(u.Path, "config.driver") || strings.HasSuffix(u.Path, "config.log")
+}
+
 // failure returns the error for a method of the codec that has failed with cause.
 func (p *Payloads) failure(method string, cause error) error {
 	return newError(method, cause, p.codec.Advice)
@@ -181,7 +204,7 @@ func (p *Payloads) explain(u *value.Unstorable) string {
 	switch {
 	case u.InMessage:
 		remedy = "For a protobuf message, set Config.Codec to protobuf.New from package codec/protobuf."
-	case strings.HasSuffix(u.Path, "config.driver"), strings.HasSuffix(u.Path, "config.log"):
+	case inEntity(u):
 		remedy = "For an entity of ent, set Config.Codec to json.New from package codec/json, which leaves the client out."
 	}
 	return "A value cannot be stored, because " + u.Error() + ". It stays in this process, and every process loads it for itself. " + remedy
