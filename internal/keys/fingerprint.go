@@ -5,20 +5,32 @@ import (
 	"math"
 	"reflect"
 	"time"
+
+	"github.com/tiercache/tiercache/internal/value"
 )
 
-// maxDepth is the most references that are followed one after another. It ends the walk of a
-// value that refers to itself.
+// maxDepth is the most references that appendValue follows one after another.
 const maxDepth = 8
 
-func isLock(t reflect.Type) bool { return t.PkgPath() == "sync" || t.PkgPath() == "sync/atomic" }
+// reach is how far into a key a walk is.
+type reach struct {
+	depth   int
+	guarded bool // It is inside a struct with a lock, whose maps another goroutine may be changing.
+}
+
+func isLock(t reflect.Type) bool {
+	if t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	return t.PkgPath() == "sync" || t.PkgPath() == "sync/atomic"
+}
 
 // appendValue appends an encoding of v's data that is the same on every
 // platform. No encoding is the start of another for the same type.
 //
 // An address means nothing to another process, so a pointer stands for what it
-// points to. Maps, channels, functions and locks add nothing.
-func appendValue(b []byte, v reflect.Value, depth int) []byte {
+// points to. Channels, functions and locks add nothing.
+func appendValue(b []byte, v reflect.Value, r reach) []byte {
 	switch t := v.Type(); {
 	case v.CanInt():
 		return binary.BigEndian.AppendUint64(b, uint64(v.Int()))
@@ -35,28 +47,34 @@ func appendValue(b []byte, v reflect.Value, depth int) []byte {
 	case standardType(t) != nil:
 		return appendStandardValue(b, v)
 	case t.Kind() == reflect.Array:
-		return appendElements(b, v, depth)
+		return appendElements(b, v, r)
 	case t.Kind() == reflect.Struct && !isLock(t):
 		for i := range t.NumField() {
-			b = appendValue(b, memberAt(v, i), depth)
+			r.guarded = r.guarded || isLock(v.Field(i).Type())
+		}
+		for i := range t.NumField() {
+			b = appendValue(b, memberAt(v, i), r)
 		}
 		return b
-	case depth > 0:
-		return appendReferenced(b, v, depth-1)
-	default:
+	case t.Kind() != reflect.Map && r.depth < maxDepth:
+		return appendReferenced(b, v, reach{r.depth + 1, r.guarded})
+	case r.guarded:
 		return b
+	default: // The plan sorts maps and finds cycles. What it cannot store adds nothing.
+		encoded, _ := value.PlanOfPart(t).Encode(nil, v.Addr().Interface())
+		return appendSized(b, string(encoded))
 	}
 }
 
-func appendReferenced(b []byte, v reflect.Value, depth int) []byte {
+func appendReferenced(b []byte, v reflect.Value, r reach) []byte {
 	switch v.Kind() {
 	case reflect.Slice:
-		return appendElements(binary.AppendUvarint(b, uint64(v.Len())), v, depth)
+		return appendElements(binary.AppendUvarint(b, uint64(v.Len())), v, r)
 	case reflect.Interface:
 		if v.IsNil() {
 			return appendSized(b, "")
 		}
-		return appendValue(appendSized(b, v.Elem().Type().String()), copyOf(v.Elem()), depth)
+		return appendValue(appendSized(b, v.Elem().Type().String()), copyOf(v.Elem()), r)
 	case reflect.Pointer:
 		if v.IsNil() {
 			return appendBool(b, false)
@@ -66,15 +84,15 @@ func appendReferenced(b []byte, v reflect.Value, depth int) []byte {
 		if location, ok := reflect.TypeAssert[*time.Location](v); ok {
 			return appendSized(appendBool(b, true), location.String())
 		}
-		return appendValue(appendBool(b, true), v.Elem(), depth)
+		return appendValue(appendBool(b, true), v.Elem(), r)
 	default:
 		return b
 	}
 }
 
-func appendElements(b []byte, v reflect.Value, depth int) []byte {
+func appendElements(b []byte, v reflect.Value, r reach) []byte {
 	for i := range v.Len() {
-		b = appendValue(b, v.Index(i), depth)
+		b = appendValue(b, v.Index(i), r)
 	}
 	return b
 }

@@ -25,7 +25,7 @@ func (f *Format) variant(key, onHeap unsafe.Pointer) uint64 {
 	}
 	data := make([]byte, 0, 64)
 	for _, part := range f.plan.marshaled {
-		data = appendValue(data, part.in(onHeap), maxDepth)
+		data = appendValue(data, part.in(onHeap), reach{})
 	}
 	return maphash.Bytes(f.seed, data) ^ null
 }
@@ -44,8 +44,8 @@ func (f *Format) StoredVariant(key any) (variant uint64, problem string) {
 		data = []byte(nullText)
 	}
 	for i, part := range f.plan.marshaled {
-		own := appendValue(nil, part.in(at), maxDepth)
-		if back, ok := roundTrip(part.in(at)); !ok || !bytes.Equal(own, appendValue(nil, back, maxDepth)) {
+		own := appendValue(nil, part.in(at), reach{})
+		if back, ok := roundTrip(part.in(at)); !ok || !bytes.Equal(own, appendValue(nil, back, reach{})) {
 			data = append(binary.AppendUvarint(data, uint64(i)), own...)
 			problem = fmt.Sprintf(lossyKeyProblem, f.plan.typ, part.typ)
 		}

@@ -4,7 +4,9 @@ import (
 	"database/sql"
 	"log/slog"
 	"net/netip"
+	"net/url"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -166,4 +168,47 @@ func TestGoldenVariants(t *testing.T) {
 	wantVariant(t, anything{true, someUUID}, 0x458d0f57dc4ce391)
 	wantVariant(t, member{Org: "a:b", Email: "C"}, 0x62b10a4844b652cd)
 	wantVariant(t, sql.NullString{}, 0xb40046859984a97f)
+}
+
+// holder has a text that says nothing of V.
+type holder[T any] struct{ V *T }
+
+func (holder[T]) MarshalText() ([]byte, error) { return []byte("same"), nil }
+func (*holder[T]) UnmarshalText([]byte) error  { return nil }
+
+type folder struct {
+	Parent *folder
+	Name   string
+}
+
+func TestKeysThatDifferInAMapOrFarDownAreApart(t *testing.T) {
+	query := func(page string) holder[url.Values] {
+		return holder[url.Values]{&url.Values{"q": {"a"}, "sort": {"b"}, "page": {page}}}
+	}
+	wantApart(t, query("1"), query("2"))
+	wantTogether(t, query("1"), query("1"))
+
+	under := func(root string) holder[folder] {
+		f := &folder{Name: root}
+		for range 50 {
+			f = &folder{f, "x"}
+		}
+		return holder[folder]{f}
+	}
+	wantApart(t, under("a"), under("b"))
+	wantTogether(t, under("a"), under("a"))
+
+	a, b := &folder{Name: "a"}, &folder{Name: "b"}
+	a.Parent, b.Parent = a, b
+	wantApart(t, holder[folder]{a}, holder[folder]{b})
+}
+
+// Reading a map while its owner writes to it would end the process.
+func TestMapBesideALockIsNoPartOfAKey(t *testing.T) {
+	type tenant struct {
+		Seen map[int]bool
+		Lock sync.Mutex
+	}
+	wantTogether(t, holder[tenant]{&tenant{Seen: map[int]bool{1: true}}}, holder[tenant]{&tenant{}})
+	wantTogether(t, holder[map[int]*tenant]{&map[int]*tenant{1: {Seen: map[int]bool{1: true}}}}, holder[map[int]*tenant]{&map[int]*tenant{1: {}}})
 }

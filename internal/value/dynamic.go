@@ -25,7 +25,7 @@ var dynamicTypes = sync.OnceValues(func() ([]*Plan, map[*Plan]uint64) {
 	} {
 		t := reflect.TypeOf(pointer).Elem()
 		for _, form := range []reflect.Type{t, reflect.PointerTo(t), reflect.SliceOf(t), reflect.MapOf(reflect.TypeFor[string](), t)} {
-			p := planFor(planKey{typ: form})
+			p := PlanOfPart(form)
 			if numbers[p] == 0 {
 				numbers[p] = uint64(len(list))
 			}

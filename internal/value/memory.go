@@ -145,7 +145,7 @@ func (p *Plan) content(at unsafe.Pointer) (*Plan, unsafe.Pointer) {
 	if held == nil {
 		return nil, nil
 	}
-	inner := planFor(planKey{typ: reflect.TypeOf(wordsOf(held).asType())})
+	inner := PlanOfPart(reflect.TypeOf(wordsOf(held).asType()))
 	if inner.direct {
 		return inner, unsafe.Pointer(&(*words)(at).data)
 	}

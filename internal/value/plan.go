@@ -98,6 +98,10 @@ func PlanOf(t reflect.Type) *Plan {
 	return p.(*Plan)
 }
 
+// PlanOfPart returns the plan for a t that is part of something else, so that what it points to
+// is not read if that holds a lock.
+func PlanOfPart(t reflect.Type) *Plan { return planFor(planKey{typ: t}) }
+
 func planFor(key planKey) *Plan {
 	if p, ok := plans.Load(key); ok {
 		return p.(*Plan)

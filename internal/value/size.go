@@ -145,7 +145,7 @@ func (s *sizer) zone(zone *time.Location) {
 	if latest, _ := latestZones.Load(id); latest != zone {
 		latestZones.remember(id, zone)
 		s.total += Allocated(int64(unsafe.Sizeof(*zone)))
-		s.measure(planFor(planKey{typ: reflect.TypeFor[time.Location]()}), unsafe.Pointer(zone))
+		s.measure(PlanOfPart(reflect.TypeFor[time.Location]()), unsafe.Pointer(zone))
 	}
 }
 
