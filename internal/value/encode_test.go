@@ -392,13 +392,18 @@ func TestMethodsNamedLockDoNotMakeDataALock(t *testing.T) {
 		*sync.Mutex
 		N int
 	}
+	type locked struct{ sync.Mutex }
+	type byOwner struct {
+		*locked
+		N int
+	}
 	type byInterface struct {
 		sync.Locker
 		N int
 	}
 	for i, u := range []*value.Unstorable{
 		refusal(box[*box[spinLock]]{new(box[spinLock])}), refusal(box[*byPointer]{new(byPointer)}),
-		refusal(box[*byInterface]{new(byInterface)}), refusal(box[*box[atomic.Int64]]{new(box[atomic.Int64])}),
+		refusal(box[*byOwner]{new(byOwner)}), refusal(box[*byInterface]{new(byInterface)}), refusal(box[*box[atomic.Int64]]{new(box[atomic.Int64])}),
 	} {
 		if u == nil || u.Path != "V" {
 			t.Errorf("lock %d gives %v, want what it guards to stay unread", i, u)

@@ -280,9 +280,10 @@ func isMessage(t reflect.Type) bool { return t.NumField() > 0 && isMessageState(
 
 // isLock goes by the rule of go vet, which takes in the types of sync/atomic through their noCopy field.
 // But an account or a door may have Lock and Unlock too, so a struct with data of its own is a
-// lock only if it embeds one.
+// lock only if its methods may lead to one.
 func isLock(t reflect.Type) bool {
-	if !reflect.PointerTo(t).Implements(reflect.TypeFor[sync.Locker]()) {
+	locker := reflect.TypeFor[sync.Locker]()
+	if !reflect.PointerTo(t).Implements(locker) {
 		return false
 	}
 	if t.Kind() != reflect.Struct {
@@ -290,13 +291,16 @@ func isLock(t reflect.Type) bool {
 	}
 	hasData := t.NumField() > 1
 	for f := range t.Fields() {
-		if f.Anonymous && (f.Type.Kind() == reflect.Interface || (f.Type.Kind() == reflect.Pointer && f.Type.Elem().PkgPath() == "sync")) {
+		if k := f.Type.Kind(); k == reflect.Chan || (k == reflect.Pointer && holds(f.Type.Elem(), isOfSync)) ||
+			(k == reflect.Interface && f.Type.Implements(locker)) {
 			return true
 		}
 		hasData = hasData || f.IsExported()
 	}
 	return !hasData
 }
+
+func isOfSync(t reflect.Type) bool { return t.PkgPath() == "sync" }
 
 // isRuntimes reports whether the runtime knows a t by its address, so that a copy would crash it.
 func isRuntimes(t reflect.Type) bool {
