@@ -61,14 +61,11 @@ func (f *Format) Identity(key any) (Identity, error) {
 
 // Text returns the text of the key with that ID.
 func (f *Format) Text(id ID) string {
-	switch f.kind {
-	case kindSigned:
-		return strconv.FormatInt(int64(f.unscramble(id.Hash)), 10)
-	case kindUnsigned:
-		return strconv.FormatUint(f.unscramble(id.Hash), 10)
-	default:
+	if f.kind != kindSigned && f.kind != kindUnsigned {
 		return id.Text
 	}
+	var buf [20]byte
+	return string(f.AppendText(buf[:0], id))
 }
 
 // AppendText appends to b what Text returns.

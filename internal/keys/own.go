@@ -51,21 +51,8 @@ func (r *references) add(t reflect.Type, offset uintptr) {
 	}
 }
 
-// own replaces the strings and the interfaces of the value at p with copies.
+// own replaces the strings and the interfaces of the value at p with copies. The strings share one allocation.
 func (r *references) own(p unsafe.Pointer) {
-	r.ownStrings(p)
-	for _, part := range r.interfaces {
-		if field := part.in(p); !field.IsNil() {
-			held := copyOf(field.Elem())
-			inner := referencesOf(held.Type())
-			inner.own(held.Addr().UnsafePointer())
-			field.Set(held)
-		}
-	}
-}
-
-// ownStrings moves the strings of the value at p into one allocation.
-func (r *references) ownStrings(p unsafe.Pointer) {
 	size := 0
 	for _, offset := range r.strings {
 		size += len(*(*string)(unsafe.Add(p, offset)))
@@ -76,5 +63,13 @@ func (r *references) ownStrings(p unsafe.Pointer) {
 		s, start := (*string)(unsafe.Add(p, offset)), all.Len()
 		all.WriteString(*s)
 		*s = all.String()[start:] // An empty string is replaced too: it can pin a large one.
+	}
+	for _, part := range r.interfaces {
+		if field := part.in(p); !field.IsNil() {
+			held := copyOf(field.Elem())
+			inner := referencesOf(held.Type())
+			inner.own(held.Addr().UnsafePointer())
+			field.Set(held)
+		}
 	}
 }

@@ -133,7 +133,6 @@ func refusal(t reflect.Type, name string) error {
 type member struct {
 	name   string // Such as ".ID" or "[2]".
 	typ    reflect.Type
-	index  int
 	offset uintptr
 }
 
@@ -145,13 +144,13 @@ func membersOf(t reflect.Type) []member {
 	var members []member
 	if t.Kind() == reflect.Array {
 		for i := range t.Len() {
-			members = append(members, member{name: fmt.Sprintf("[%d]", i), typ: t.Elem(), index: i, offset: uintptr(i) * t.Elem().Size()})
+			members = append(members, member{name: fmt.Sprintf("[%d]", i), typ: t.Elem(), offset: uintptr(i) * t.Elem().Size()})
 		}
 		return members
 	}
 	for i := range t.NumField() {
 		if f := t.Field(i); f.Name != "_" && f.Type.Size() > 0 {
-			members = append(members, member{name: "." + f.Name, typ: f.Type, index: i, offset: f.Offset})
+			members = append(members, member{name: "." + f.Name, typ: f.Type, offset: f.Offset})
 		}
 	}
 	return members

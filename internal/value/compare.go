@@ -110,7 +110,7 @@ func hiddenBecause(owner *Plan, f *field) string {
 	switch {
 	case f.Tag.Get("json") == "-":
 		return `The field is tagged json:"-".`
-	case marshalsItself(owner.typ):
+	case MarshalsItself(owner.typ):
 		return "Its struct has a marshaling method, perhaps from an embedded field, which does not keep it."
 	case !f.IsExported() && !f.Anonymous:
 		return "The field is not exported."
@@ -120,7 +120,7 @@ func hiddenBecause(owner *Plan, f *field) string {
 
 func changedBecause(p *Plan) string {
 	switch {
-	case marshalsItself(p.typ):
+	case MarshalsItself(p.typ):
 		return "The marshaling methods of the type do not keep it."
 	case p.kind == kindPointer && p.elem.kind != kindPointer:
 		return changedBecause(p.elem)
@@ -136,7 +136,8 @@ func changedBecause(p *Plan) string {
 	return ""
 }
 
-func marshalsItself(t reflect.Type) bool {
+// MarshalsItself reports whether encoding/json calls a method of t or *t, and does not look at its contents.
+func MarshalsItself(t reflect.Type) bool {
 	t = reflect.PointerTo(t)
 	return t.Implements(reflect.TypeFor[json.Marshaler]()) || t.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }

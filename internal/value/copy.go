@@ -131,7 +131,7 @@ func anchorsFirst(a, b step) int {
 
 // fill copies the target of from into that of to, which is new.
 func (c *copier) fill(from, to reference) {
-	if c.depth == postponeAt {
+	if c.depth >= postponeAt && !c.inKey { // A key must be complete before it is hashed.
 		c.postponed = append(c.postponed, struct{ from, to reference }{from, to})
 		return
 	}
@@ -182,17 +182,8 @@ func (c *copier) dynamic(p *Plan, at unsafe.Pointer) {
 		if !ok {
 			to = reference{inner, inner.clone(content), 1}
 			c.copies.add(from, to)
-			c.fillBox(from, to)
+			c.fill(from, to)
 		}
 		(*words)(at).data = to.to
-	}
-}
-
-// fillBox does not postpone in a key, which must be complete before it is hashed.
-func (c *copier) fillBox(from, to reference) {
-	if c.inKey {
-		c.detach(to.plan, to.to)
-	} else {
-		c.fill(from, to)
 	}
 }

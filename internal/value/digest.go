@@ -168,7 +168,7 @@ func hashFloat(f float64) uint64 {
 // marshal returns the JSON of a value that marshals itself.
 func marshal(p *Plan, at unsafe.Pointer) (text string, ok bool) {
 	defer func() { _ = recover() }()
-	if !marshalsItself(p.typ) || (p.kind == kindSlice && p.load(at).len == 0) {
+	if !MarshalsItself(p.typ) || (p.kind == kindSlice && p.load(at).len == 0) {
 		return "", false
 	}
 	b, err := json.Marshal(p.variable(at).Addr().Interface())

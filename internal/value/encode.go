@@ -1,7 +1,6 @@
 package value
 
 import (
-	"bytes"
 	"encoding/binary"
 	"net/netip"
 	"reflect"
@@ -60,11 +59,6 @@ func (e *encoder) release() {
 
 func (e *encoder) uint(n uint64) { e.out = binary.AppendUvarint(e.out, n) }
 
-func (e *encoder) string(s string) {
-	e.uint(uint64(len(s)))
-	e.text = append(e.text, s...)
-}
-
 func (e *encoder) encode(whole *Plan, base unsafe.Pointer) *Unstorable {
 	for i := range whole.steps {
 		s := &whole.steps[i]
@@ -85,7 +79,8 @@ func (e *encoder) encode(whole *Plan, base unsafe.Pointer) *Unstorable {
 		case kindFloat64:
 			e.out = binary.LittleEndian.AppendUint64(e.out, *(*uint64)(at))
 		case kindString:
-			e.string(*(*string)(at))
+			e.uint(uint64(len(*(*string)(at))))
+			e.text = append(e.text, *(*string)(at)...)
 		case kindTime:
 			t := (*time.Time)(at)
 			e.out = binary.AppendVarint(e.out, t.Unix())
@@ -260,7 +255,7 @@ func orderOf(p *Plan, key unsafe.Pointer) (string, *Unstorable) {
 	defer e.release()
 	e.inKey = true
 	failure := e.encode(p, key)
-	return string(bytes.Join([][]byte{e.out, e.text}, nil)), failure
+	return string(e.out) + string(e.text), failure
 }
 
 func (e *encoder) dynamic(p *Plan, at unsafe.Pointer) *Unstorable {

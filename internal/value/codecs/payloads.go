@@ -61,19 +61,19 @@ func (p *Payloads) Encode(loaded, kept any) (payload []byte, shape uint32, err e
 		return nil, 0, unstorable
 	}
 	if err != nil {
-		return nil, 0, p.failure("Marshal", err)
+		return nil, 0, newError("Marshal", err, p.codec.Advice)
 	}
 	if p.codec.Kind == Foreign {
 		encoded = bytes.Clone(encoded) // The user's Marshal may return memory that it uses again.
 	}
 	if err = p.unmarshal(p.ownCopy(encoded), kept); err != nil {
-		return nil, 0, p.failure("Unmarshal", err)
+		return nil, 0, newError("Unmarshal", err, p.codec.Advice)
 	}
 	if p.codec.Lossy && p.isDueToCompare() {
 		p.warnOfChanges(loaded, kept)
 	}
 	if payload, err = p.codec.compress(encoded); err != nil {
-		return nil, 0, p.failure("Marshal", err)
+		return nil, 0, newError("Marshal", err, p.codec.Advice)
 	}
 	shape = p.seals.of(payload)
 	if b, ok := loaded.(*[]byte); ok && *b == nil && p.codec.Kind == Raw {
@@ -191,11 +191,6 @@ func (p *Payloads) warnOfChanges(loaded, kept any) {
 // inEntity reports whether the place is in the client of an entity of ent.
 func inEntity(u *value.Unstorable) bool {
 	return strings.HasSuffix(u.Path, "config.driver") || strings.HasSuffix(u.Path, "config.log")
-}
-
-// failure returns the error for a method of the codec that has failed with cause.
-func (p *Payloads) failure(method string, cause error) error {
-	return newError(method, cause, p.codec.Advice)
 }
 
 // explain words the warning for a value that cannot be stored.

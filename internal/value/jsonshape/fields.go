@@ -2,7 +2,6 @@ package jsonshape
 
 import (
 	"cmp"
-	"encoding"
 	"encoding/json"
 	"reflect"
 	"slices"
@@ -147,11 +146,4 @@ func pointee(t reflect.Type) reflect.Type {
 		return t.Elem()
 	}
 	return t
-}
-
-// marshalsItself reports whether t or *t has a MarshalJSON or MarshalText method,
-// which encoding/json calls instead of looking at the contents.
-func marshalsItself(t reflect.Type) bool {
-	p := reflect.PointerTo(t)
-	return p.Implements(reflect.TypeFor[json.Marshaler]()) || p.Implements(reflect.TypeFor[encoding.TextMarshaler]())
 }

@@ -81,7 +81,7 @@ func (n *node) writesAll(t reflect.Type, index []int) bool {
 		switch {
 		case !value.IsData(t, sf) || sf.Type.Size() == 0 || sf.Name == "unknownFields" || sf.Name == "extensionFields" || strings.HasPrefix(sf.Name, "XXX_"):
 		case n.kind == kindCustom:
-			if sf.Tag.Get("json") == "-" || (sf.Anonymous && marshalsItself(pointee(sf.Type)) && t.NumField() > 1) {
+			if sf.Tag.Get("json") == "-" || (sf.Anonymous && value.MarshalsItself(pointee(sf.Type)) && t.NumField() > 1) {
 				return false
 			}
 		case inlined(sf) && !skipped(sf):
@@ -119,11 +119,11 @@ func (nodes nodesByType) of(t reflect.Type) *node {
 
 func kindOf(t reflect.Type) kind {
 	switch k := t.Kind(); {
-	case marshalsItself(t):
+	case value.MarshalsItself(t):
 		return kindCustom
 	case reflect.Int <= k && k <= reflect.Uintptr:
 		return kindInteger
-	case k == reflect.Slice && t.Elem().Kind() == reflect.Uint8 && !marshalsItself(t.Elem()):
+	case k == reflect.Slice && t.Elem().Kind() == reflect.Uint8 && !value.MarshalsItself(t.Elem()):
 		return kindBytes
 	default:
 		return cmp.Or(kinds[k], kindAny)
