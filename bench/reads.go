@@ -86,7 +86,7 @@ func l2Hit(workers int, targets ...target) func(context.Context, *bench) (table,
 		}
 		return c.results("L2 hit, "+goroutines(workers),
 			"No entrant has an L1. go-redis/cache stores compressed MessagePack, and the other peers JSON, "+
-				"which they decode with encoding/json unless their row says otherwise.", targets...), nil
+				"with encoding/json, unless their row gives them tiercache's.", targets...), nil
 	}
 }
 
@@ -174,7 +174,7 @@ func getMany(ctx context.Context, b *bench) (table, error) {
 		return table{}, err
 	}
 	return c.results("GetMany of 100 keys from Redis, "+goroutines(1),
-		"No entrant has an L1. The peers send one MGET, and decode JSON into a map. tiercache decodes on up to four cores.", target{goRedis, 0.8}), nil
+		"No entrant has an L1. The peers send one MGET, and decode JSON into a map unless their row says otherwise. tiercache decodes on up to four cores.", target{goRedis, 0.8}), nil
 }
 
 // getManyOnOneCore takes away what tiercache gains by decoding on several cores.
