@@ -404,3 +404,14 @@ func TestUntrackedReadIsNoInput(t *testing.T) {
 		wantFresh(t, p.out, 0, want)
 	}
 }
+
+func TestPeekLoadsNoInput(t *testing.T) {
+	srv, db := startRedis(t), new(database)
+	cfg := config{Name: "c", Load: db.load}
+	wantRows(t, joinSite(t, srv, cfg, new(database)).top, 1, 2)
+	srv.Do("del", "tc:c:2")
+	other := joinSite(t, srv, cfg, new(database))
+	equal(t, "Peek with every input in Redis", peek(t, other.top, 1), "row 1 from l2")
+	equal(t, "Peek without one", peek(t, other.top, 2), "nothing")
+	equal(t, "loads", db.calls(), 2)
+}

@@ -117,7 +117,9 @@ func (c *inputCheck) readOf(inner *reader, in format.Input, of *entries.Found) *
 // leaveUncached is a check's first step for a miss.
 func (rd *reader) leaveUncached(_ context.Context, reads []*read) {
 	for _, r := range reads {
-		r.finish(notCached, nil)
+		if !r.inputOf.TiersOnly || !rd.serveFallback(r) {
+			r.finish(notCached, nil)
+		}
 	}
 }
 
@@ -127,7 +129,7 @@ func (c *inputCheck) missing(candidates []candidate) map[*reader][]*read {
 	for _, candidate := range candidates {
 		if slices.ContainsFunc(candidate.inputs, func(in plannedInput) bool {
 			if in.read.outcome == notCached {
-				return !in.Loadable || !in.inner.loadsByKeyAlone
+				return candidate.TiersOnly || !in.Loadable || !in.inner.loadsByKeyAlone
 			}
 			return !in.matches()
 		}) {

@@ -131,6 +131,7 @@ func (rd *reader) decodeReply(r *read) {
 	reply.found = entries.Found{
 		State: &reply.KeyState, Entry: rd.codec.Decode(r.entryKey(), &reply.KeyState, reply.asked),
 		Strict: r.strict, Heard: r.heard, InputOf: r.inputOf,
+		TiersOnly: r.purpose == forPeek || r.purpose == forAudit || (r.inputOf != nil && r.inputOf.TiersOnly),
 	}
 	reply.Entry.Payload = nil // It is not needed while the read waits for a load.
 	if !reply.found.NeedsCheck() {

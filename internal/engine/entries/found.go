@@ -13,6 +13,8 @@ type Found struct {
 	// Strict says that its inputs must be read strictly, and Heard that a heartbeat has been
 	// answered for that.
 	Strict, Heard bool
+	// TiersOnly says that no input may be loaded.
+	TiersOnly bool
 	// InputOf is the entry, if any, whose check has read this one.
 	InputOf *Found
 

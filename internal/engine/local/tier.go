@@ -130,6 +130,7 @@ func (t *Tier) Replace(id keys.ID, e *Entry) {
 	defer s.mu.Unlock()
 	s.detachAll(id)
 	t.keep(id, e)
+	s.endWatch(id)
 }
 
 // keep puts e in L1. The caller holds the stripe's lock.
