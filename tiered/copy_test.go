@@ -25,7 +25,7 @@ func (g *grants) spoil() {
 func TestEachCallerGetsItsOwnValue(t *testing.T) {
 	inEachTiering(t, func(t *testing.T, with func(tiered.Config[int, *grants]) *tiered.Cache[int, *grants]) {
 		loaded, given, ctx := newGrants(), newGrants(), t.Context()
-		load := func(context.Context) (*grants, error) { return loaded, nil }
+		load := func(ctx context.Context) (*grants, error) { return loaded, ctx.Err() }
 		c := with(tiered.Config[int, *grants]{Load: func(ctx context.Context, _ int) (*grants, error) { return load(ctx) }})
 		noError(t, errorOf(c.Get(ctx, 1)))
 		noError(t, c.Set(ctx, 2, given))

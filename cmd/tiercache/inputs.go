@@ -81,14 +81,14 @@ func (tree inputTree) hasChanged() bool {
 	return slices.ContainsFunc(tree.Inputs, func(in inputNode) bool { return in.State == "changed" })
 }
 
-func (tree inputTree) addRows(t *table, indent string, now time.Time) {
+func (tree inputTree) addInputRows(t *table, indent string, now time.Time) {
 	for _, in := range tree.Inputs {
 		what := "not in Redis, so a reader loads it to compare"
 		if in.State != "" {
 			what = fmt.Sprintf("%s, %s, loaded %s", in.Kind, in.State, relative(in.LoadedAt, now))
 		}
 		t.row("%s%s %s\t%s", indent, in.Cache, in.Key, what)
-		in.inputTree.addRows(t, indent+"  ", now)
+		in.addInputRows(t, indent+"  ", now)
 	}
 	if tree.MoreInputs > 0 {
 		t.row("%sand %d more", indent, tree.MoreInputs)

@@ -169,7 +169,7 @@ func (i inspection) text() string {
 	t.row("Key\t%s", i.Key)
 	t.row("Redis has\t%s", kindMeanings[i.Kind])
 	if i.entry != nil {
-		i.entry.addRows(&t, i.Now)
+		i.addRows(&t, i.Now)
 	}
 	if i.LeaseUntil.IsZero() {
 		t.row("Lease\tnone")
@@ -179,7 +179,7 @@ func (i inspection) text() string {
 	text := t.String()
 	if i.entry != nil && len(i.Inputs) > 0 {
 		var tree table
-		i.inputTree.addRows(&tree, "  ", i.Now)
+		i.addInputRows(&tree, "  ", i.Now)
 		text += "\nBuilt from\n" + tree.String() + "\nThe value is as old as its oldest input. To load them all again, run invalidate with --with-inputs.\n"
 	}
 	switch {

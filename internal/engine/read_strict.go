@@ -53,7 +53,7 @@ func (rd *reader) awaitHeartbeat(ctx context.Context, reads []*read) {
 		heard = rd.catchUp(ctx)
 	}
 	// The inputs may be on any master, so a value that has some needs every one of them heard.
-	if len(rd.sources.all()) > 0 && !(heard.All && rd.catchUpSources(ctx)) {
+	if len(rd.sources.all()) > 0 && (!heard.All || !rd.catchUpSources(ctx)) {
 		heard = seam.Heard{}
 	}
 	// What this process has just heard may have been delivered before the reads began.

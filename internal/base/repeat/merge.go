@@ -1,3 +1,4 @@
+// Package repeat merges the writes that the outbox makes.
 package repeat
 
 import "github.com/tiercache/tiercache/internal/base/seam"

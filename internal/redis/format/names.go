@@ -89,7 +89,7 @@ func Hashes(texts []string) []uint64 {
 	return hashes
 }
 
-// AnyTag, among an entry's tags, stands for every tag of its cache.
+// AnyTag stands for every tag of its cache, among an entry's tags.
 const AnyTag uint64 = 0
 
 // ZoneTag returns the tag of the entries whose keys are in other zones than UTC, given their text in UTC.
