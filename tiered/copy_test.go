@@ -80,4 +80,8 @@ func TestValueThatCannotBeStoredIsAnsweredFromThisProcess(t *testing.T) {
 	want(a, 1, 9, tiered.SourceL1)
 	equal(t, "Unstorable", a.Stats().Unstorable, 2)
 	wantWarning(t, a.Stats(), "Run", "function", "stays in this process")
+
+	withoutRedis := open(t, cfg)
+	noError(t, errorOf(withoutRedis.Get(t.Context(), 1)))
+	wantNoWarning(t, withoutRedis.Stats())
 }

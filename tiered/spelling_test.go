@@ -59,6 +59,9 @@ func TestKeyWhoseRowCameUnderAnotherSpellingFailsAlone(t *testing.T) {
 			t.Fatalf("GetMany = %v, %v; want two rows and one error", got, err)
 		}
 		wantError(t, failed.Failed["spring"], tiered.ErrInvalidKey, `"spring"`, "Normalize")
+		got, err = c.GetMany(t.Context(), []string{"may", "MAY"}) // The one row seems to be asked for.
+		wantError(t, err, tiered.ErrInvalidKey, `"may"`)
+		equal(t, "the row", got["MAY"], "row MAY")
 		for range 50 { // It is not cached, and says nothing about the database.
 			wantError(t, errorOf(c.Get(t.Context(), "spring")), tiered.ErrInvalidKey)
 		}

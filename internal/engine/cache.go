@@ -102,6 +102,7 @@ func (c *Cache) connect(cfg Config, keyFormat keyFormat, tier *local.Tier) error
 		StaleWhileRevalidate: cfg.StaleWhileRevalidate, Fallback: cfg.Fallback, Version: version,
 	}
 
+	codec.Payloads.StaysHere = c.remote == nil
 	self := &load.Cache{Name: cfg.Name, Warnings: c.warnings}
 	if c.remote != nil {
 		self.StoreID, codec.Trust = c.remote.Stats().StoreID, c.l1.TTL()

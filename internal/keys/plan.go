@@ -148,8 +148,8 @@ func membersOf(t reflect.Type) []member {
 		}
 		return members
 	}
-	for i := range t.NumField() {
-		if f := t.Field(i); f.Name != "_" && f.Type.Size() > 0 {
+	for f := range t.Fields() {
+		if f.Name != "_" && f.Type.Size() > 0 {
 			members = append(members, member{name: "." + f.Name, typ: f.Type, offset: f.Offset})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/tiercache/tiercache/internal/keys"
 )
@@ -116,8 +117,23 @@ func (r *Runner) match(flights []*Flight, rows []Row) ([]any, error) {
 	for i, f := range flights {
 		values[i] = byKey[f.miss.ID]
 	}
-	if len(rows) > 0 && r.cfg.Keys.HasSpellings() && slices.Contains(values, nil) {
+	if r.cfg.Keys.HasSpellings() && slices.Contains(values, nil) && (len(rows) > 0 || mayShareARow(flights, values)) {
 		return nil, errOtherSpelling
 	}
 	return values, nil
+}
+
+// mayShareARow reports whether a key without a value may be another spelling of one that has a
+// value. The database would have returned their row only once.
+func mayShareARow(flights []*Flight, values []any) bool {
+	found := make(map[string]bool, len(flights))
+	for i, f := range flights {
+		text, _ := keys.InUTC(f.miss.Text)
+		text = strings.ToLower(strings.ReplaceAll(text, " ", ""))
+		if other, seen := found[text]; seen && other != (values[i] != nil) {
+			return true
+		}
+		found[text] = values[i] != nil
+	}
+	return false
 }

@@ -143,7 +143,7 @@ func ParseEntry(raw string) (e Entry, payload string, ok bool) {
 	return e, raw[start:end], true
 }
 
-// shapeMark starts a write ID that has a shape in it. The first release only compares
+// shapeMark starts a write ID that has a shape in it. An older reader only compares
 // write IDs, so it reads such an entry like any other. One in 65,536 of its own starts
 // this way by chance, which costs at most a miss.
 const shapeMark = "\xf5S"

@@ -27,6 +27,9 @@ const (
 // ways in which a codec gives a wrong value without failing. Its parameters of type any hold a
 // pointer to a value.
 type Payloads struct {
+	// StaysHere says that the cache has no Redis, so a value that cannot be stored costs nothing.
+	StaysHere bool
+
 	codec     Erased
 	plan      *value.Plan
 	seals     seals
@@ -57,7 +60,9 @@ func (p *Payloads) Encode(loaded, kept any) (payload []byte, shape uint32, err e
 	encoded, err := p.codec.encode(p.plan, loaded)
 	if unstorable, ok := errors.AsType[*value.Unstorable](err); ok {
 		p.plan.Copy(kept, loaded)
-		p.warnings.Add(p.explain(unstorable))
+		if !p.StaysHere {
+			p.warnings.Add(p.explain(unstorable))
+		}
 		return nil, 0, unstorable
 	}
 	if err != nil {
@@ -107,7 +112,7 @@ func (p *Payloads) Decode(stored seam.Entry, into any) bool {
 }
 
 // decodeUnsealed reads the entries of earlier releases. Those have a hash of the type's JSON,
-// or RawHash, or else zero: the first release stored no shape, nor did any codec but the default.
+// or RawHash, or else zero: no codec but the default stored a shape, and that not always.
 func (p *Payloads) decodeUnsealed(stored *seam.Entry, into any) bool {
 	kind, known := p.codec.Kind, p.seals.json.Hash
 	if kind == Raw {
