@@ -59,18 +59,6 @@ func TestUntrackedReadWaitsForTheFeed(t *testing.T) {
 	wantFresh(t, a.out, 1, "new")
 }
 
-func TestUntrackedReadWithoutAFeedComesFromTheDatabase(t *testing.T) {
-	srv, db := startRedis(t), new(database)
-	a, b := joinUntracked(t, srv, db), joinUntracked(t, srv, db)
-	wantFresh(t, b.in, 1, row(1))
-	b.in.loseFeed(t)
-	db.write(1, "new")
-	a.invalidate(t, 1)
-	wantRead(t, b.out, 1, "new from loader")
-	wantRead(t, a.out, 1, "new from l2")
-
-}
-
 func TestValueBuiltFromAStaleOneIsStaleAndNotKept(t *testing.T) {
 	srv, db := startRedis(t), new(database)
 	p := joinLayers(t, srv, config{Load: db.load, TTL: brief, StaleWhileRevalidate: time.Hour}, config{})

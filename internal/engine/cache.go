@@ -112,7 +112,7 @@ func (c *Cache) connect(cfg Config, keyFormat keyFormat, tier *local.Tier) error
 		Cache: self, Load: cfg.Load, LoadMany: cfg.LoadMany, LoadContext: cfg.LoadContext, IsNotFound: cfg.IsNotFound,
 		LoadTimeout: cfg.LoadTimeout, MaxBatch: cfg.MaxBatch, MaxNotFound: cfg.MaxNotFound,
 		Keys: keyFormat.Format, Normalize: keyFormat.Normalize, Limiter: cfg.Limiter, Health: c.health, Local: tier, Leases: c.remote, Codec: codec, Partitioned: cfg.Partition != nil,
-		Tracer: cfg.Tracer, Tasks: c.tasks, Lag: lag, Check: c.reader.check, ListInputs: c.reader.listForRedis, RowFound: c.reader.healFilter,
+		Tracer: cfg.Tracer, Tasks: c.tasks, Lag: lag, Check: c.reader.check, NoteInputs: c.reader.noteInputs, RowFound: c.reader.healFilter,
 	})
 	c.reader = reader{
 		keys: keyFormat, lag: lag, loadsByKeyAlone: c.loads.HasLoader() && cfg.LoadContext == nil, maxBatch: cfg.MaxBatch, partition: cfg.Partition,

@@ -32,6 +32,7 @@ func (rd *reader) check(ctx context.Context, list []*entries.Found) {
 		candidates[i] = c.plan(found)
 	}
 	// The tiers come first. One input that differs there makes loading the others needless.
+	// An input that is built from others is checked in turn, and that may load those.
 	for inner, reads := range c.byCache {
 		inner.lookUp(ctx, reads, inner.leaveUncached)
 	}
@@ -91,8 +92,11 @@ func (c *inputCheck) plan(found *entries.Found) candidate {
 
 // readOf returns nil if this process has no such cache or key, or the entries form a cycle.
 func (c *inputCheck) readOf(inner *reader, in format.Input, of *entries.Found) *read {
+	if inner == nil {
+		return nil
+	}
 	for outer := of; outer != nil; outer = outer.InputOf {
-		if inner == nil || (outer.Cache == in.Cache && outer.State.Key == in.Key) {
+		if outer.Cache == in.Cache && outer.State.Key == in.Key {
 			return nil
 		}
 	}
@@ -157,6 +161,11 @@ func (in plannedInput) matches() bool {
 
 // conclude ties a candidate's entry to its inputs, or turns it down.
 func (c *inputCheck) conclude(candidate candidate) {
+	for _, in := range candidate.inputs {
+		if in.read.outcome == loadFailed {
+			candidate.Err = in.read.err
+		}
+	}
 	if candidate.Entry == nil || slices.ContainsFunc(candidate.inputs, func(in plannedInput) bool { return !in.matches() }) {
 		candidate.Entry = nil
 		return
@@ -172,6 +181,11 @@ func (c *inputCheck) conclude(candidate candidate) {
 
 // sibling returns a cache with that name on the same store, or nil.
 func (rd *reader) sibling(name string) *reader {
+	for _, source := range rd.sources.all() { // Several caches may have the name.
+		if source.self.Name == name && source.self.StoreID == rd.self.StoreID && !source.closed.Load() {
+			return source
+		}
+	}
 	if ready, _ := rd.redis.Sibling(name).(*atomic.Pointer[reader]); ready != nil {
 		return ready.Load()
 	}

@@ -1,11 +1,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tiercache/tiercache/internal/engine/load"
 	"github.com/tiercache/tiercache/internal/engine/local"
@@ -43,7 +45,8 @@ func (rd *reader) tellLoader(ctx context.Context, r *read) {
 	switch doubt := r.doubt(); {
 	case !tracked || r.outcome == invalidKey: // Such a key fails whatever the database has.
 	case doubt == load.NoDoubt:
-		caller.NoteInput(r.id, rd.asInput(r))
+		input := rd.asInput(r) // This also makes r.id safe to keep.
+		caller.NoteInput(r.id, input)
 	default:
 		caller.NoteDoubt(doubt)
 	}
@@ -56,9 +59,9 @@ func noteDoubt(ctx context.Context, doubt load.Doubt) {
 	}
 }
 
-// listForRedis returns the list that Redis keeps with a value of this cache that was built from
-// inputs. It reports false if another process could not check them.
-func (rd *reader) listForRedis(inputs []local.Input) (list []format.Input, checkable bool) {
+// noteInputs learns of the sources of a value that was built from inputs. It returns the list that
+// Redis keeps with the value, or false if another process could not check that.
+func (rd *reader) noteInputs(inputs []local.Input) (list []format.Input, checkable bool) {
 	rd.learnOf(inputs)
 	if rd.redis == nil || !rd.codec.HasInputs.Load() {
 		return nil, true
@@ -92,6 +95,15 @@ func (s *sources) all() []*reader {
 		return *list
 	}
 	return nil
+}
+
+// shortestTrust returns the least L1.TTL among the cache, which has a store, and its sources.
+func (rd *reader) shortestTrust() time.Duration {
+	trust := rd.codec.Trust
+	for _, source := range rd.sources.all() {
+		trust = min(trust, cmp.Or(source.codec.Trust, trust))
+	}
+	return trust
 }
 
 // learnOf notes what a value of this cache is built from. It must come before that value is shared.

@@ -83,7 +83,7 @@ const (
 	pending    outcome = iota // It has not ended.
 	answered                  // It has a value or an absence.
 	filtered                  // The filter says that there is no such row.
-	notCached                 // Peek found nothing.
+	notCached                 // No tier has it, and the read is not to load.
 	loadFailed                // The load was refused or failed, and there was no stale value to serve.
 	canceled                  // The caller's context ended.
 	invalidKey

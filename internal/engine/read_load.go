@@ -140,17 +140,23 @@ func (rd *reader) takeResult(r *read, ticket load.Ticket) {
 	e, doubt, now := ticket.Result.Entry, ticket.Result.Doubt, mono.Now()
 	// On a second try, any flight began after the read did.
 	loadedAfterRead := source == SourceLoader && (ticket.BeforeLoad || r.retried)
-	// An input may have ended between the flight's reading it and the caller's joining.
-	inputsMayBeOld := !loadedAfterRead && !r.retried && (doubt == load.TooManyInputs || !e.InputsAreCurrent())
+	// An input may have ended between the flight's reading it and the caller's joining,
+	// and nothing watches one that is in doubt.
+	inputsMayBeOld := !loadedAfterRead && !r.retried && (doubt != load.NoDoubt || !e.InputsAreCurrent())
 	if (r.redis == tiersUnusable && !loadedAfterRead) || inputsMayBeOld || rd.tooOld(e, r, now) {
 		r.retried = true
 		return
 	}
-	if doubt >= load.Incomplete && r.strict && !r.retried && !ticket.Strict { // The second try is with a strict flight.
+	// A strict read's second try is with a strict flight, and Warm's with a smaller batch.
+	worthRetry := (doubt >= load.Incomplete && r.strict && !ticket.Strict) || (doubt == load.TooManyInputs && r.purpose == forWarm)
+	switch {
+	case worthRetry && !r.retried:
 		r.retried = true
 		return
-	}
-	if (doubt == load.StaleInput && r.strict) || (doubt != load.NoDoubt && r.purpose == forWarm) {
+	case doubt == load.TooManyInputs && r.purpose == forWarm:
+		r.finish(loadFailed, errTooManyInputs)
+		return
+	case (doubt == load.StaleInput && r.strict) || (doubt != load.NoDoubt && r.purpose == forWarm):
 		r.finish(loadFailed, errStaleInput)
 		return
 	}

@@ -148,12 +148,25 @@ func (rd *reader) checkReplies(ctx context.Context, reads []*read) {
 			doubted, list = append(doubted, r), append(list, &r.reply.found)
 		}
 	}
-	if len(list) > 0 {
-		rd.check(ctx, list)
+	if len(list) == 0 {
+		return
 	}
+	// Reads that have a value to fall back on wait for an input's load no longer than for their own.
+	if patience := rd.fallback.Patience(); patience > 0 && !slices.ContainsFunc(doubted, func(r *read) bool { return !rd.hasFallback(r) }) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, doubted[0].began.At.Add(patience).Sub(mono.Now()))
+		defer cancel()
+	}
+	rd.check(ctx, list)
 	for _, r := range doubted {
-		r.reply.turnedDown = r.reply.found.Entry == nil
-		rd.takeEntry(r)
+		found := &r.reply.found
+		r.reply.turnedDown = found.Entry == nil && ctx.Err() == nil
+		if found.Err != nil && r.purpose == forCheck {
+			// A rebuild would meet the same failure, and each level above would repeat both.
+			rd.fallBack(r, loadFailed, found.Err)
+		} else {
+			rd.takeEntry(r)
+		}
 	}
 }
 
@@ -191,7 +204,10 @@ func (rd *reader) takeEntry(r *read) {
 		r.stopUsingRedis()
 	}
 	rd.keepAsStaleCopy(r, e)
-	rd.serveWhileRevalidating(r)
+	// If an input could not be loaded, a rebuild would be no fresher, and would remove the entry.
+	if !reply.found.Stale || mono.Now() >= e.FreshUntil || !rd.serveFallback(r) {
+		rd.serveWhileRevalidating(r)
+	}
 }
 
 // keepAsStaleCopy makes e, which came from Redis, the stale copy of r, unless r has a newer one.

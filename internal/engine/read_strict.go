@@ -61,11 +61,11 @@ func (rd *reader) awaitHeartbeat(ctx context.Context, reads []*read) {
 	for _, r := range reads {
 		r.began.Tick, r.heard = tick, heard.All
 	}
-	if heard.All {
-		caller, _ := load.CallerIn(ctx)
+	if caller, _ := load.CallerIn(ctx); caller != nil {
 		caller.NoteHeartbeat(rd.self.StoreID)
-	} else {
-		rd.bypassTiersIfUnheard(ctx, reads, heard)
+	}
+	if !heard.All {
+		rd.bypassTiersIfUnheard(ctx, slices.DeleteFunc(slices.Clone(reads), func(r *read) bool { return !r.strict }), heard)
 	}
 }
 

@@ -18,7 +18,7 @@ import (
 	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
-// reader owns the one sequence behind Get, Peek, GetMany and Warm, and decides
+// reader owns the one sequence behind Get, Peek, GetMany, Warm and the check of inputs, and decides
 // what each caller is given. It may read the local tier, the filter and Redis, and
 // start loads. It invalidates only for the audit.
 type reader struct {
@@ -56,7 +56,8 @@ type missStep func(context.Context, []*read)
 // passes on the rest.
 //
 // The loop goes round again only for a read that joined a load which turned out
-// to be too old for it.
+// to be too old for it. The whole path is taken again if the cache has meanwhile learned
+// of a source that a strict read must wait for.
 func (rd *reader) lookUp(ctx context.Context, reads []*read, onMiss missStep) {
 	sources, needsHeartbeat := rd.sources.list.Load(), rd.setTerms(ctx, reads)
 	for todo := unfinished(reads); len(todo) > 0; todo = unfinished(todo) {
@@ -133,7 +134,7 @@ func (rd *reader) suits(e *local.Entry, r *read, now mono.Time) bool {
 		// The copy may be the older of the two. If each process went by its own, they
 		// would keep replacing each other's entry.
 		r.passedL1 = true
-	case e.TrustedUntil.Sub(now) < rd.codec.Trust/4 && rd.redis.Listening():
+	case e.TrustedUntil.Sub(now) < rd.shortestTrust()/4 && rd.redis.Listening():
 		// A value is trusted no longer than any input, and among many there is always an old one.
 		r.passedL1 = true
 	}

@@ -52,6 +52,9 @@ type Codec struct {
 // the codec can read. The writer's Tags may have been another function than ours, so it
 // adds to state any tags that the entry lacks. See KeyState.NewTags.
 func (c *Codec) Decode(key Key, state *seam.KeyState, asked local.Moment) *local.Entry {
+	if state.Status == seam.Hit && len(state.Entry.Inputs) > 0 {
+		c.HasInputs.Store(true)
+	}
 	if state.Status != seam.Hit || (state.Entry.Inputs == nil && c.HasInputs.Load()) {
 		return nil
 	}

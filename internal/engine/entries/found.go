@@ -20,7 +20,8 @@ type Found struct {
 
 	// The check sets these.
 	Cache string
-	Stale bool // An input is the same as it was, but only a stale answer says so.
+	Stale bool  // An input is the same as it was, but only a stale answer says so.
+	Err   error // The load of an input has failed.
 }
 
 // NeedsCheck reports whether there is an entry which cannot be believed on Redis's word alone.

@@ -2,7 +2,6 @@ package load
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"github.com/tiercache/tiercache/internal/base/guard"
@@ -18,7 +17,7 @@ func (r *Runner) takeReplies(ctx context.Context, flights []*Flight, asked local
 	var doubted []*entries.Found
 	for i, f := range flights {
 		if found[i] = r.decodeReply(f, asked); found[i].NeedsCheck() {
-			doubted = append(doubted, &found[i])
+			doubted, f.turnedDown = append(doubted, &found[i]), f.redis.Seen // If it passes, f is done.
 		}
 	}
 	if len(doubted) > 0 {
@@ -26,9 +25,6 @@ func (r *Runner) takeReplies(ctx context.Context, flights []*Flight, asked local
 	}
 	for i, f := range flights {
 		if !r.completeFromRedis(f, found[i]) {
-			if slices.Contains(doubted, &found[i]) {
-				f.turnedDown = f.redis.Seen
-			}
 			left = append(left, f)
 		}
 	}

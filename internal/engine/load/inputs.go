@@ -41,12 +41,14 @@ type inputs struct {
 	heard  bool // The reads that started the call had the answer to a heartbeat.
 	leased bool
 
-	heardSinceLease, sawAbsence, sawUntracked atomic.Bool
+	sawAbsence, sawUntracked atomic.Bool
 
 	mu     sync.Mutex
 	list   []local.Input
 	places map[inputKey]int // In list.
 	doubt  Doubt
+	// awaited has the stores for whose heartbeat a read has waited since the lease.
+	awaited []uint64
 }
 
 type inputKey struct {
@@ -71,24 +73,25 @@ func (c *Caller) Strict(storeID uint64) (strict, heard bool) {
 // came before the lease, then so did the inner one, but its message may not have arrived yet.
 func (c *Caller) NoteUntracked(storeID uint64) (needsHeartbeat bool) {
 	c.inputs.sawUntracked.Store(true)
-	return c.inputs.leased && (c.owner.StoreID != storeID || !c.inputs.heardSinceLease.Load())
+	c.inputs.mu.Lock()
+	defer c.inputs.mu.Unlock()
+	return c.inputs.leased && !slices.Contains(c.inputs.awaited, storeID)
 }
 
-// NoteHeartbeat says that one of the loader's reads had an answer from the given store.
+// NoteHeartbeat says that one of the loader's reads has waited for a heartbeat from the given store.
 func (c *Caller) NoteHeartbeat(storeID uint64) {
-	if c != nil && c.owner.StoreID == storeID {
-		c.inputs.heardSinceLease.Store(true)
+	c.inputs.mu.Lock()
+	defer c.inputs.mu.Unlock()
+	if !slices.Contains(c.inputs.awaited, storeID) {
+		c.inputs.awaited = append(c.inputs.awaited, storeID)
 	}
 }
 
 // NoteAbsence says that the loader was given ErrNotFound, which it may pass on.
 func (c *Caller) NoteAbsence() { c.inputs.sawAbsence.Store(true) }
 
-// NoteDoubt says that the loader's result is not to be kept. It does nothing if c is nil.
+// NoteDoubt says that the loader's result is not to be kept.
 func (c *Caller) NoteDoubt(doubt Doubt) {
-	if c == nil {
-		return
-	}
 	c.inputs.mu.Lock()
 	defer c.inputs.mu.Unlock()
 	c.inputs.doubt = max(c.inputs.doubt, doubt)

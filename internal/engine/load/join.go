@@ -140,7 +140,7 @@ func (r *Runner) newFlight(values context.Context, m *Miss, kind kind, now local
 		unbatched:  m.Load != nil || r.cfg.LoadMany == nil || r.cfg.Health.mustLoadAlone(m.ID),
 		fromLoader: parent != nil && !m.OneOfMany,
 		redis:      seam.KeyState{Key: m.Text, Variant: m.Variant, Seen: m.Seen, Holder: m.Holder},
-		lease:      leaseWait{plan: waitForHolder},
+		lease:      leaseWait{plan: waitForHolder, forBatch: parent.servesBatch()},
 		priority:   m.Priority, parent: parent,
 		completed: make(chan struct{}),
 	}

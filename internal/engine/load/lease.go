@@ -34,6 +34,8 @@ const (
 // leaseWait is a flight's progress towards its lease.
 type leaseWait struct {
 	plan leasePlan
+	// forBatch says that a call for several keys is waiting for the flight.
+	forBatch bool
 	// turnsLost is how many others have had the lease while the flight wanted it.
 	turnsLost int
 	// holder is the lease that it is waiting for, until giveUpAt.
@@ -71,7 +73,8 @@ func (r *Runner) acquireLeases(c *call) {
 			continue
 		}
 		// An entry that needs a check is left to the poll, which holds no permit meanwhile.
-		if found := r.decodeReply(f, c.asked); !found.NeedsCheck() && r.completeFromRedis(f, found) || !f.lease.wanted() {
+		found := r.decodeReply(f, c.asked)
+		if !f.lease.wanted() || (!found.NeedsCheck() && r.completeFromRedis(f, found)) {
 			continue
 		}
 		if f.redis.Holder == "" { // Another load has come and gone, and its entry is of no use.
@@ -153,6 +156,9 @@ func (r *Runner) waitsForHolder(f *Flight) bool {
 		}
 		// A holder that is alive has stored its result or given up by then.
 		w.holder, w.giveUpAt = holder, now.Add(r.cfg.LoadTimeout).Add(r.cfg.Leases.LeaseTTL())
+		if w.forBatch { // The holder may be a batch that is waiting for one of our batch's keys.
+			w.giveUpAt = now.Add(r.cfg.LoadTimeout / 4)
+		}
 		w.loseTurn()
 	}
 	if now > w.giveUpAt {

@@ -15,6 +15,7 @@ import (
 // in the loader's context. Such a read uses it to borrow the call's slot at the limiter,
 // to avoid waiting for the very load that is waiting for it, and to record its
 // answer as an input. A nil Caller stands for a read that no loader made.
+// The check of an entry that a flight has found has a Caller too, for the second of those reasons.
 type Caller struct {
 	owner    *Cache
 	ids      []keys.Identity
@@ -124,6 +125,16 @@ func (c *Caller) nestingOf(owner *Cache, id keys.Identity) nesting {
 func (c *Caller) servesRecheck(owner *Cache) bool {
 	for ; c != nil; c = c.parent {
 		if c.isRecheck && c.owner == owner {
+			return true
+		}
+	}
+	return false
+}
+
+// servesBatch reports whether c or one of its ancestors is a call of a loader for several keys.
+func (c *Caller) servesBatch() bool {
+	for ; c != nil; c = c.parent {
+		if len(c.ids) > 1 && !c.isCheck {
 			return true
 		}
 	}

@@ -46,9 +46,9 @@ type Config struct {
 	Tasks *task.Group
 	// Check takes the entry out of each of list that cannot be shown to be current.
 	Check func(ctx context.Context, list []*entries.Found)
-	// ListInputs is told what each result was built from. It returns the list for Redis, or
+	// NoteInputs is told what each result was built from. It returns the list for Redis, or
 	// false if no other process could check those inputs.
-	ListInputs func([]local.Input) (list []format.Input, checkable bool)
+	NoteInputs func([]local.Input) (list []format.Input, checkable bool)
 	// RowFound is told the text of each key that turned out to have a row.
 	RowFound func(text string)
 }
@@ -133,7 +133,7 @@ func (r *Runner) runLoad(req *request) {
 		return
 	}
 	c.setTermsOfReads()
-	heardAll := r.listenForLag(c)
+	heard := r.listenForLag(c)
 	rows, err := r.callLoader(c)
 	if err != nil {
 		r.releaseLeases(c.flights)
@@ -142,7 +142,7 @@ func (r *Runner) runLoad(req *request) {
 	}
 	c.tellBreaker(r.cfg.Health.recordOutcome(c.ids, nil))
 	r.rememberGoodKeys(c, rows)
-	r.limitByLag(c, rows, heardAll())
+	r.limitByLag(c, rows, heard())
 	r.store(c, rows)
 }
 

@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 
+	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
 )
 
@@ -11,10 +12,13 @@ import (
 func (r *Runner) store(c *call, rows []row) {
 	flights := c.flights
 	inputs, doubt := r.takeInputs(c)
-	list, checkable := r.cfg.ListInputs(inputs)
+	list, checkable := r.cfg.NoteInputs(inputs)
 	for i, f := range flights {
 		f.moveTo(storing)
-		rows[i].forRedis.Inputs = list
+		if rows[i].err == nil {
+			rows[i].forRedis.Inputs = list
+			rows[i].entry.BuildOn(inputs)
+		}
 		r.prepareForRedis(f, &rows[i], doubt == NoDoubt && checkable)
 		switch row := &rows[i]; {
 		case row.err != nil:
@@ -33,7 +37,6 @@ func (r *Runner) store(c *call, rows []row) {
 			r.failLoad(flights[i:i+1], row.err)
 			continue
 		}
-		row.entry.BuildOn(inputs)
 		keep := row.entry
 		// A revoked lease means an invalidation, whose message may still be on its way.
 		if doubt != NoDoubt || f.redis.Status == seam.Revoked {
@@ -50,6 +53,7 @@ func (r *Runner) prepareForRedis(f *Flight, row *row, wanted bool) {
 	f.redis.Entry = seam.Entry{KeepUntil: f.began.At}
 	switch {
 	case !holdsLease(f) || !wanted || row.err != nil:
+	case row.entry.Deadline <= mono.Now(): // An input's deadline has passed.
 	case row.entry.Absent() && !r.absences.take(row.forRedis.KeepUntil):
 		f.redis.OverQuota = r.absences.limit > 0
 	default:

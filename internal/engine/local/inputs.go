@@ -112,7 +112,7 @@ type Ties struct {
 	tags   TagSet
 	inputs []Input
 	bytes  int64
-	// judged is the inputs' standing, below the count of changes at which it was found, plus one.
+	// judged is the last verdict on the inputs: (count of changes + 1) << standingBits | standing.
 	judged atomic.Uint64
 }
 
@@ -168,7 +168,7 @@ const (
 
 // standingOf judges an answer with this tick and these ties, which may be nil. The count
 // of changes must be from before the call.
-func (t *Tier) standingOf(tick uint64, ties *Ties, changes uint64) standing {
+func (t *Tier) standingOf(tick uint64, ties *Ties, count uint64) standing {
 	s := current
 	if log := &t.invalidations; tick < log.trustedFrom.Load() {
 		if s = distrusted; tick < log.lastClear.Load() {
@@ -181,15 +181,15 @@ func (t *Tier) standingOf(tick uint64, ties *Ties, changes uint64) standing {
 	case len(ties.tags.hashes) > 0 && t.invalidations.hasTagSince(tick, &ties.tags):
 		return invalidated
 	default:
-		return max(s, ties.standingOfInputs(changes))
+		return max(s, ties.standingOfInputs(count))
 	}
 }
 
-func (ties *Ties) standingOfInputs(changes uint64) standing {
+func (ties *Ties) standingOfInputs(count uint64) standing {
 	if len(ties.inputs) == 0 {
 		return current
 	}
-	if judged := ties.judged.Load(); judged>>standingBits > changes {
+	if judged := ties.judged.Load(); judged>>standingBits > count {
 		return standing(judged & (1<<standingBits - 1))
 	}
 	s := current
@@ -197,10 +197,10 @@ func (ties *Ties) standingOfInputs(changes uint64) standing {
 		if in := &ties.inputs[i]; in.watch.ended.Load() {
 			s = invalidated
 		} else {
-			s = max(s, in.Tier.standingOf(in.tick, in.ties, changes))
+			s = max(s, in.Tier.standingOf(in.tick, in.ties, count))
 		}
 	}
-	ties.judged.Store((changes+1)<<standingBits | uint64(s))
+	ties.judged.Store((count+1)<<standingBits | uint64(s))
 	return s
 }
 
