@@ -22,7 +22,7 @@ func TestKeyWithTwoFlightsDoesNotHideARowUnderAnEqualKey(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		flights = append(flights, &Flight{miss: Miss{Key: &key, ID: id}})
+		flights = append(flights, &Flight{miss: Miss{Key: &key, ID: id, Text: format.Text(id.ID)}})
 	}
 	r := Runner{cfg: Config{Keys: format, Normalize: func(key any) any { return key }}}
 	got, err := r.match(flights, []Row{{&twice, "first"}, {new(day(2)), "second"}})
