@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"math/rand/v2"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,13 @@ type Database struct {
 	// latency, if set before the first load, is how long a query takes to return
 	// rows that it has already read.
 	Latency func() time.Duration
+	// Lag, if set before the first write, makes each query and scan read a replica that is
+	// behind by up to this long.
+	Lag time.Duration
+	// Steady, if set before the first load, makes all reads of one version of a row equal.
+	// Their ReadAt then says nothing.
+	Steady  bool
+	OldRows atomic.Int64 // Counts the rows that a query has read as they were before a write.
 	Failing atomic.Bool  // Queries return errDatabase.
 	Scans   atomic.Int64 // Counts the calls of Keys.
 
@@ -37,6 +45,33 @@ var ErrDatabase = errors.New("the database is failing")
 type record struct {
 	version, loads int
 	deleted        bool
+	earlier        []replaced // Oldest first. It is kept only with Lag.
+}
+
+// replaced is a state of a record that a write has ended.
+type replaced struct {
+	version int
+	deleted bool
+	until   time.Duration
+}
+
+// asOf returns r's state at the given time.
+func (r *record) asOf(at time.Duration) (version int, deleted bool) {
+	version, deleted = r.version, r.deleted
+	for i := len(r.earlier) - 1; i >= 0 && r.earlier[i].until > at; i-- {
+		version, deleted = r.earlier[i].version, r.earlier[i].deleted
+	}
+	return version, deleted
+}
+
+// replicaTime returns the time up to which a replica has the writes. Half are as late as Lag allows.
+func (db *Database) replicaTime() time.Duration { return Clock() - min(db.Lag, rand.N(2*db.Lag+1)) }
+
+func (db *Database) row(key, version int) Row {
+	if db.Steady {
+		return Row{key, version, 1}
+	}
+	return Row{key, version, Clock()}
 }
 
 // NewDatabase returns a database in which every key below size has a row of
@@ -61,8 +96,11 @@ func (db *Database) Commit(key int, deleted bool) Row {
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	r := &db.records[key]
+	if db.Lag > 0 {
+		r.earlier = append(r.earlier, replaced{r.version, r.deleted, Clock()})
+	}
 	r.version, r.deleted = r.version+1, deleted
-	return Row{key, r.version, Clock()}
+	return db.row(key, r.version)
 }
 
 // Version returns the number of times that key has been written or deleted.
@@ -86,8 +124,7 @@ func (db *Database) query(ctx context.Context, keys []int) (map[int]Row, error) 
 	if db.Failing.Load() {
 		return nil, ErrDatabase
 	}
-	rows := db.Read(keys)
-	db.count(keys)
+	rows := db.readReplica(keys)
 	if db.Latency == nil {
 		return rows, nil
 	}
@@ -106,20 +143,32 @@ func (db *Database) Read(keys []int) map[int]Row {
 	rows := make(map[int]Row, len(keys))
 	for _, key := range keys {
 		if key < len(db.records) && !db.records[key].deleted {
-			rows[key] = Row{key, db.records[key].version, Clock()}
+			rows[key] = db.row(key, db.records[key].version)
 		}
 	}
 	return rows
 }
 
-func (db *Database) count(keys []int) {
+// readReplica is Read for a load.
+func (db *Database) readReplica(keys []int) map[int]Row {
 	db.mu.Lock()
 	defer db.mu.Unlock()
+	rows, at := make(map[int]Row, len(keys)), db.replicaTime()
 	for _, key := range keys {
-		if key < len(db.records) {
-			db.records[key].loads++
+		if key >= len(db.records) {
+			continue
+		}
+		r := &db.records[key]
+		r.loads++
+		version, deleted := r.asOf(at)
+		if version < r.version {
+			db.OldRows.Add(1)
+		}
+		if !deleted {
+			rows[key] = db.row(key, version)
 		}
 	}
+	return rows
 }
 
 // Keys is a bloom.Config's Keys. It yields a snapshot, and takes as long as a query.
@@ -127,8 +176,9 @@ func (db *Database) Keys(context.Context) iter.Seq2[int, error] {
 	db.Scans.Add(1)
 	var keys []int
 	db.mu.Lock()
+	at := db.replicaTime()
 	for key, r := range db.records {
-		if !r.deleted {
+		if _, deleted := r.asOf(at); !deleted {
 			keys = append(keys, key)
 		}
 	}

@@ -33,7 +33,6 @@ type Settings struct {
 	Distance time.Duration
 	Budget   string // If it is set, the limiter's figures are for all processes with this name.
 	Batched  bool   // The loader is LoadMany.
-	Derived  bool   // The cache is built from a second one, which loads from the database.
 }
 
 // Process stands for one process of a service: a cache with its own store and
@@ -41,17 +40,18 @@ type Settings struct {
 // of them run inside the test.
 type Process struct {
 	*tiered.Cache[int, Row]
-	meter                         // Counts the loads that this process has made.
-	Inner *tiered.Cache[int, Row] // The cache that this one is built from, or nil.
-	Store *l2.Store
-	Link  *redistest.Link // It is nil unless the process came from StartLinked.
+	meter   // Counts the loads that this process has made.
+	Client  redis.UniversalClient
+	Limiter *limiter.Limiter
+	Store   *l2.Store
+	Link    *redistest.Link // It is nil unless the process came from StartLinked.
 }
 
 // StartProcess starts a process that lasts until the test ends. It does not wait
 // for Redis: call WaitReady for that.
 func StartProcess(tb testing.TB, client redis.UniversalClient, db *Database, s Settings) *Process {
 	tb.Helper()
-	p, cfg, quiet := &Process{}, s.Cache, slog.New(slog.DiscardHandler)
+	p, cfg, quiet := &Process{Client: client}, s.Cache, slog.New(slog.DiscardHandler)
 	s.Store.Logger, cfg.Logger = cmp.Or(s.Store.Logger, quiet), cmp.Or(cfg.Logger, quiet)
 	cfg.Name, cfg.TTL = cmp.Or(cfg.Name, "rows"), cmp.Or(cfg.TTL, time.Hour)
 	query := func(ctx context.Context, keys []int) (map[int]Row, error) {
@@ -80,32 +80,11 @@ func StartProcess(tb testing.TB, client redis.UniversalClient, db *Database, s S
 		cfg.Limiter, err = p.Store.Limiter(s.Budget, s.Limiter)
 	}
 	Must(tb, err)
-	cfg.L2 = p.Store
-	if s.Derived {
-		p.Inner, cfg = derive(tb, cfg)
-	}
+	cfg.L2, p.Limiter = p.Store, cfg.Limiter
 	p.Cache, err = tiered.New(cfg)
 	Must(tb, err)
 	tb.Cleanup(func() { Must(tb, p.Close()) })
 	return p
-}
-
-// derive opens cfg as an inner cache, and returns the configuration of one that is built from it.
-func derive(tb testing.TB, cfg Config) (inner *tiered.Cache[int, Row], outer Config) {
-	tb.Helper()
-	outer = cfg
-	cfg.Name, cfg.Strict = cfg.Name+".inner", false
-	inner, err := tiered.New(cfg)
-	Must(tb, err)
-	tb.Cleanup(func() { Must(tb, inner.Close()) })
-	outer.Bloom, outer.LoadMany = nil, nil
-	outer.Load = func(ctx context.Context, key int) (Row, error) {
-		began := Clock()
-		row, err := inner.Get(ctx, key)
-		row.ReadAt = began // The outer value's age counts from its own load.
-		return row, err
-	}
-	return inner, outer
 }
 
 // StartLinked starts a process with its own link to server, and a client on

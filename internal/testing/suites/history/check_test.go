@@ -40,6 +40,8 @@ type readRecord struct {
 	tiered.Result[harness.Row]
 	err          error
 	key          int
+	level        int // Zero for a row, and otherwise how many derived caches lie above that.
+	strict       bool
 	by           *member
 	call         string
 	began, ended time.Duration
@@ -50,8 +52,9 @@ func (r *readRecord) absent() bool { return errors.Is(r.err, tiered.ErrNotFound)
 
 // fresh reports whether the answer was given as fresh. GetMany does not say
 // which of its values are stale, so they count as fresh only in a Strict cache.
+// A derived absence can be stale, since it may be built from a stale value.
 func (r *readRecord) fresh() bool {
-	return r.by.cfg.Strict || r.absent() || (r.call != "GetMany" && !r.Stale)
+	return r.strict || (r.absent() && r.level == 0) || (r.call != "GetMany" && !r.Stale)
 }
 
 // rule says when a read must reflect a write.
@@ -67,11 +70,12 @@ var rules = []rule{
 		return w.by == r.by && w.returned < r.began
 	}},
 	{"P3: a Strict read never lags", func(tl harness.Timeline, w *writeRecord, r *readRecord) bool {
-		return r.by.cfg.Strict && deliveredAt(tl, w, r) < r.began
+		return r.strict && deliveredAt(tl, w, r) < r.began
 	}},
-	// Other reads may share a flight that asked Redis before they began.
+	// Other reads may share a flight that asked Redis before they began. A derived entry
+	// stays in Redis, and is checked against what the reader has heard.
 	{"P3: nothing puts the older value back in Redis", func(tl harness.Timeline, w *writeRecord, r *readRecord) bool {
-		return r.call == "Peek" && r.Source == tiered.SourceL2 && r.fresh() && !w.byGeneration() && deliveredAt(tl, w, r) < r.began
+		return r.call == "Peek" && r.level == 0 && r.Source == tiered.SourceL2 && r.fresh() && !w.byGeneration() && deliveredAt(tl, w, r) < r.began
 	}},
 	{"P3: a process that is listening drops the older value", func(tl harness.Timeline, w *writeRecord, r *readRecord) bool {
 		heard := tl.FaultFreeUntil(deliveredAt(tl, w, r), feedLag, r.by.Process)
@@ -168,19 +172,40 @@ func (h *history) checkRead(tl harness.Timeline, r *readRecord, applied []int) s
 	} else if promise := h.checkValue(r); promise != "" {
 		return promise
 	}
+	early := h.allowForLag(tl, r)
 	for _, w := range writes[version:] {
 		for _, rule := range rules {
-			if rule.applies(tl, w, r) {
+			if rule.applies(tl, w, early) {
 				return rule.promise
 			}
 		}
 	}
 	for i, rule := range rules {
-		if version > 0 && rule.applies(tl, writes[version-1], r) {
+		if version > 0 && rule.applies(tl, writes[version-1], early) {
 			applied[i]++
 		}
 	}
 	return ""
+}
+
+// allowForLag returns r as if it had begun so much earlier as an old row of a replica may last.
+// A load reads one up to a lag after the write. Its result ends a lag after the last invalidation
+// that its process heard, or else after the load's own end.
+func (h *history) allowForLag(tl harness.Timeline, r *readRecord) *readRecord {
+	if h.base.ReplicaLag == 0 {
+		return r
+	}
+	const longestLoad = 500 * time.Millisecond // With the wait for its heartbeat.
+	early := *r
+	early.began -= 2*h.base.ReplicaLag + longestLoad
+	for _, o := range slices.Backward(tl.Stalls) {
+		if o.To <= early.began {
+			break
+		} else if o.From < r.began {
+			early.began -= o.To - o.From
+		}
+	}
+	return &early
 }
 
 func (h *history) checkValue(r *readRecord) string {
@@ -192,8 +217,9 @@ func (h *history) checkValue(r *readRecord) string {
 		loaded = writes[v-1].returned
 	}
 	switch age := r.began - loaded - harness.ClockError; {
-	case cfg.Strict && r.Stale:
+	case r.strict && r.Stale:
 		return "P6: a Strict read is never stale"
+	case h.db.Steady: // The value does not say when it was read.
 	case r.fresh() && age > cfg.TTL:
 		return "P6: TTL is a ceiling on fresh"
 	case age > cfg.TTL+max(cfg.StaleWhileRevalidate, cfg.Fallback.StaleIfError):
@@ -226,6 +252,8 @@ func (h *history) report(tl harness.Timeline, r *readRecord) string {
 		target := "everyone"
 		if i := slices.IndexFunc(h.members, func(m *member) bool { return m.Process == o.Target }); i >= 0 {
 			target = h.members[i].name
+		} else if h.outsider != nil && o.Target == h.outsider.Process {
+			target = h.outsider.name
 		} else if o.Target != nil {
 			continue
 		}
@@ -247,7 +275,7 @@ func (h *history) report(tl harness.Timeline, r *readRecord) string {
 		if o.err != nil {
 			answer = fmt.Sprintf("%v, from %v", o.err, o.Source)
 		}
-		tell(o.began, o.ended, "%s: %s(%d) = %s", o.by.name, o.call, o.key, answer)
+		tell(o.began, o.ended, "%s: %s(%d) at level %d = %s", o.by.name, o.call, o.key, o.level, answer)
 	}
 	slices.SortStableFunc(events, func(a, b event) int { return cmp.Compare(a.from, b.from) })
 	var story strings.Builder

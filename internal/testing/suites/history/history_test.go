@@ -24,15 +24,18 @@ import (
 )
 
 var (
-	chaosFor  = flag.Duration("chaos", 18*time.Second, "how long each set of fleets runs")
-	chaosSeed = flag.Uint64("seed", 0, "the seed of the random operations and faults; 0 picks one")
+	chaosFor   = flag.Duration("chaos", 18*time.Second, "how long each set of fleets runs")
+	chaosSeed  = flag.Uint64("seed", 0, "the seed of the random operations and faults; 0 picks one")
+	leastReads = flag.Int("reads", 0, "go on until the derived fleets have answered this many reads of derived values")
+	extraReads = flag.Int("extra", 3, "how many more reads follow each one in the derived fleets")
 )
 
 // fleetSet is some fleets that share a deployment and its faults. All of them at once
 // would keep two cores stalled under the race detector, and a stall excuses a late read.
 type fleetSet struct {
-	name  string
-	start func(testing.TB, harness.Deployment) []busyFleet
+	name    string
+	derived bool // Some of its fleets have derived values.
+	start   func(testing.TB, harness.Deployment) []busyFleet
 }
 
 type busyFleet struct {
@@ -43,15 +46,16 @@ type busyFleet struct {
 }
 
 var (
-	basicFleets = fleetSet{"basic", func(tb testing.TB, d harness.Deployment) []busyFleet {
+	basicFleets = fleetSet{"basic", false, func(tb testing.TB, d harness.Deployment) []busyFleet {
 		return []busyFleet{
 			{history: longTTLFleet(tb, d), perSecond: 700, lasting: true, tagStorm: true},
 			{history: shortTTLFleet(tb, d), perSecond: 300},
 		}
 	}}
-	derivedAndLargeFleets = fleetSet{"derived and large", func(tb testing.TB, d harness.Deployment) []busyFleet {
+	derivedAndLargeFleets = fleetSet{"derived and large", true, func(tb testing.TB, d harness.Deployment) []busyFleet {
 		return []busyFleet{
-			{history: derivedFleet(tb, d), perSecond: 300, lasting: true},
+			{history: derivedFleet(tb, d), perSecond: 240, lasting: true},
+			{history: laggingFleet(tb, d), perSecond: 120, lasting: true},
 			{history: largeFleet(tb, d), perSecond: 120, lasting: true},
 		}
 	}}
@@ -75,19 +79,26 @@ func (set fleetSet) check(t *testing.T, total time.Duration, deploy func(testing
 	t.Helper()
 	seed := cmp.Or(*chaosSeed, rand.Uint64N(1e9)+1)
 	rounds := (total + time.Minute - 1) / time.Minute
-	for i := range uint64(rounds) {
-		if !t.Run(fmt.Sprint("seed=", seed+i), func(t *testing.T) { set.runRound(t, seed+i, total/rounds, deploy(t)) }) {
+	var all derivedReads
+	for i := uint64(0); i < uint64(rounds) || (set.derived && all.answered > 0 && all.answered < *leastReads); i++ {
+		if !t.Run(fmt.Sprint("seed=", seed+i), func(t *testing.T) { set.runRound(t, seed+i, total/rounds, deploy(t), &all) }) {
 			t.Fatalf("to repeat this round, pass -seed=%d -chaos=%v", seed+i, total/rounds)
 		}
 	}
+	if set.derived {
+		t.Logf("in all rounds: %v", all)
+	}
 }
 
-func (set fleetSet) runRound(t *testing.T, seed uint64, length time.Duration, d harness.Deployment) {
+func (set fleetSet) runRound(t *testing.T, seed uint64, length time.Duration, d harness.Deployment, all *derivedReads) {
 	fleets := set.start(t, d)
 	var processes []*harness.Process
 	for _, f := range fleets {
 		for _, m := range f.members {
 			processes = append(processes, m.Process)
+		}
+		if f.outsider != nil {
+			processes = append(processes, f.outsider.Process)
 		}
 	}
 	converge := func() {
@@ -119,6 +130,7 @@ func (set fleetSet) runRound(t *testing.T, seed uint64, length time.Duration, d 
 		tl := harness.NewTimeline(began, injector.Outages, stalls.All())
 		for _, f := range fleets {
 			f.check(t, tl)
+			f.checkDerivedWereCached(t, all)
 		}
 		for _, p := range processes {
 			p.CheckCeiling(t)
@@ -146,6 +158,9 @@ func (h *history) converge(tb testing.TB) {
 	defer h.writable.Unlock()
 	for _, m := range h.members {
 		harness.AwaitCurrent(tb, m.Process, h.db)
+		if len(m.derived) > 0 {
+			harness.AwaitCurrent(tb, &harness.Process{Cache: m.derived[topLevel-1].Cache}, h.db)
+		}
 	}
 }
 
@@ -185,9 +200,10 @@ func comesAndGoes(key int) bool { return key/harness.GroupSize%4 == 3 }
 
 // history is what the processes of one cache did and saw.
 type history struct {
-	base    tiered.Config[int, harness.Row]
-	db      *harness.Database
-	members []*member
+	base     tiered.Config[int, harness.Row]
+	db       *harness.Database
+	members  []*member
+	outsider *outsider // It may be nil.
 	// About one write in clearEvery is a Clear. It must be rare, because a Clear
 	// also removes the wrong entries that a bug has left behind.
 	clearEvery int
@@ -206,6 +222,7 @@ type member struct {
 	*harness.Process
 	name        string
 	cfg         tiered.Config[int, harness.Row]
+	derived     []level        // The caches that are built on the process's own, lowest first.
 	undelivered []*writeRecord // The history's lock guards it.
 }
 
@@ -265,13 +282,22 @@ func (h *history) start(tb testing.TB, seed uint64, perSecond int, stalls *harne
 		key := n/(perSecond/6)%len(h.groups)*harness.GroupSize + rng.IntN(harness.GroupSize)
 		if rng.IntN(16) == 0 && h.writable.TryRLock() {
 			defer h.writable.RUnlock()
+			if h.outsider != nil && rng.IntN(4) == 0 {
+				m = h.outsider.member
+			}
 			if h.write(tb, rng, m, key); rng.IntN(2) == 0 { // Start a load of the new row, and overtake it with another write.
 				var load sync.WaitGroup
 				defer load.Wait()
 				reader := h.members[rng.IntN(len(h.members))]
+				if len(m.derived) > 0 && rng.IntN(2) == 0 { // The writer's next read then finds that load under way.
+					reader = m
+				}
 				load.Go(func() { h.read(rand.New(rand.NewPCG(seed+1, uint64(n))), reader, key) })
 				time.Sleep(5 * time.Millisecond)
 				h.write(tb, rng, m, key)
+			}
+			if len(m.derived) > 0 {
+				h.read(rng, m, key)
 			}
 			return
 		}
@@ -279,6 +305,9 @@ func (h *history) start(tb testing.TB, seed uint64, perSecond int, stalls *harne
 			key = rng.IntN(len(h.writes))
 		}
 		h.read(rng, m, key)
+		if len(m.derived) > 0 {
+			h.readMore(rng, m)
+		}
 	})
 	stopWatching := harness.CallAtRate(tb, 20*len(h.members), func(n int, _ time.Duration) { h.noteDeliveries(h.members[n%len(h.members)]) })
 	return func() { stopOps(); stopWatching() }
@@ -291,6 +320,7 @@ func (h *history) write(tb testing.TB, rng *rand.Rand, m *member, key int) {
 		cancel()
 	}
 	lock, keys := &h.groups[key/harness.GroupSize], harness.Sequence(key-key%harness.GroupSize, harness.GroupSize)
+	outside := h.outsider != nil && m == h.outsider.member
 	var call string
 	switch n := rng.IntN(12); {
 	case rng.IntN(h.clearEvery) == 0:
@@ -299,7 +329,7 @@ func (h *history) write(tb testing.TB, rng *rand.Rand, m *member, key int) {
 		call = "InvalidateTags"
 	case n < 2:
 		call = "Invalidate"
-	case n < 4 && !m.cfg.Strict && lock.TryLock():
+	case n < 4 && !m.cfg.Strict && !outside && lock.TryLock():
 		defer lock.Unlock()
 		call, keys = "Set", []int{key}
 	default:
@@ -316,14 +346,16 @@ func (h *history) write(tb testing.TB, rng *rand.Rand, m *member, key int) {
 		w.Row = h.db.Commit(key, w.deleted)
 		writes = append(writes, w)
 	}
-	invalidateInner(ctx, tb, m, call, keys)
 	var err error
-	switch call {
-	case "Clear":
+	var delivered bool
+	switch {
+	case outside:
+		delivered, err = h.outsider.write(ctx, h.base.Name, call, keys)
+	case call == "Clear":
 		err = m.Clear(ctx)
-	case "InvalidateTags":
+	case call == "InvalidateTags":
 		err = m.InvalidateTags(ctx, harness.TagOf(key))
-	case "Set":
+	case call == "Set":
 		err = m.Set(ctx, key, writes[0].Row)
 	default:
 		err = m.Invalidate(ctx, keys...)
@@ -336,9 +368,9 @@ func (h *history) write(tb testing.TB, rng *rand.Rand, m *member, key int) {
 	h.mu.Lock()
 	for _, w := range writes {
 		w.returned, h.writes[w.Key] = returned, append(h.writes[w.Key], w)
-		if m.cfg.Strict && err == nil && m.Inner == nil {
+		if delivered || (m.cfg.Strict && err == nil) {
 			w.delivered = returned
-		} else {
+		} else if !outside {
 			m.undelivered = append(m.undelivered, w)
 		}
 	}
@@ -368,7 +400,12 @@ func (h *history) noteDeliveries(m *member) {
 }
 
 func (h *history) read(rng *rand.Rand, m *member, key int) {
-	r := readRecord{by: m, key: key, timeout: time.Minute}
+	r, c := readRecord{by: m, key: key, timeout: time.Minute}, level{m.Cache, m.cfg.Strict}
+	if len(m.derived) > 0 && rng.IntN(8) > 0 {
+		r.level = min(1+rng.IntN(topLevel+1), topLevel)
+		c = m.derived[r.level-1]
+	}
+	r.strict = c.strict
 	if rng.IntN(10) == 0 {
 		r.timeout = 10 * time.Millisecond
 	}
@@ -378,9 +415,9 @@ func (h *history) read(rng *rand.Rand, m *member, key int) {
 	defer cancel()
 	switch n := rng.IntN(100); {
 	case n == 0: // What Warm leaves behind is checked when it is read.
-		_, _ = m.Warm(ctx, harness.KeySeq(keys), tiered.WarmOptions{MinRemaining: time.Hour})
+		_, _ = c.Warm(ctx, harness.KeySeq(keys), tiered.WarmOptions{MinRemaining: time.Hour})
 	case n < 10:
-		rows, err := m.GetMany(ctx, keys)
+		rows, err := c.GetMany(ctx, keys)
 		for _, key := range keys {
 			r.call, r.key, r.Value, r.err = "GetMany", key, rows[key], err
 			if batch, ok := errors.AsType[*tiered.BatchError[int]](err); ok {
@@ -393,19 +430,26 @@ func (h *history) read(rng *rand.Rand, m *member, key int) {
 		}
 	case n < 30:
 		var found bool
-		if r.Result, found = m.Peek(ctx, key); found {
+		if r.Result, found = c.Peek(ctx, key); found {
 			r.call = "Peek"
 			h.note(r)
 		}
+	case n < 33 && len(m.derived) > 0:
+		r.call, r.strict = "GetStrict", true
+		r.Value, r.err = c.GetStrict(ctx, key)
+		h.note(r)
 	default:
 		r.call = "Lookup"
-		r.Result, r.err = m.Lookup(ctx, key)
+		r.Result, r.err = c.Lookup(ctx, key)
 		h.note(r)
 	}
 }
 
 func (h *history) note(r readRecord) {
 	r.ended = harness.Clock()
+	if r.level == placeholderLevel && r.err == nil && r.Value == placeholder(r.key) {
+		r.Value, r.err = harness.Row{}, tiered.ErrNotFound
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.reads = append(h.reads, r)
