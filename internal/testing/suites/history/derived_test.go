@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -56,8 +57,8 @@ func laggingFleet(tb testing.TB, d harness.Deployment) *history {
 }
 
 func newDerivedHistory(tb testing.TB, d harness.Deployment, name string, lag time.Duration) *history {
-	h := newHistory(96, harness.Config{Name: name, TTL: time.Hour, ReplicaLag: lag})
-	h.clearEvery, h.db.Lag, h.db.Steady = 300, lag, true
+	h := newHistory(128, harness.Config{Name: name, TTL: time.Hour, ReplicaLag: lag})
+	h.clearEvery, h.busyGroups, h.db.Lag, h.db.Steady = 500, 8, lag, true
 	h.outsider = &outsider{
 		member: &member{name: name + ", outsider", Process: d.Start(tb, h.db, harness.Settings{Cache: harness.Config{Name: "unrelated"}})},
 		// Nothing would repeat a write that a failover loses after its writer has gone.
@@ -139,6 +140,28 @@ func loadWithoutPlaceholders(cfg *harness.Config, below level) {
 		}
 		return row, err
 	}
+}
+
+// overtakeBuild writes a row while m builds on it, and reads the result both during that
+// build and after it. The row is outside the busy groups, so no other write soon hides a
+// wrong value.
+func (h *history) overtakeBuild(tb testing.TB, rng *rand.Rand, m *member) {
+	busy := h.busyGroups * harness.GroupSize
+	key, n := busy+rng.IntN(len(h.writes)-busy), 1+rng.IntN(topLevel)
+	lookUp := func() {
+		c := m.derived[n-1]
+		r := readRecord{by: m, key: key, level: n, strict: c.strict, call: "Lookup", timeout: time.Minute, began: harness.Clock()}
+		r.Result, r.err = c.Lookup(context.Background(), key)
+		h.note(r)
+	}
+	h.write(tb, rng, m, key)
+	var build sync.WaitGroup
+	build.Go(lookUp)
+	time.Sleep(time.Duration(rng.Int64N(int64(10 * time.Millisecond))))
+	h.write(tb, rng, m, key)
+	lookUp()
+	build.Wait()
+	lookUp()
 }
 
 // readMore reads a few more keys. A wrong value may be at any one level of any one member,

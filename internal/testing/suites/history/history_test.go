@@ -207,6 +207,7 @@ type history struct {
 	// About one write in clearEvery is a Clear. It must be rare, because a Clear
 	// also removes the wrong entries that a bug has left behind.
 	clearEvery int
+	busyGroups int // The writes go round the first so many groups.
 	// Set is last writer wins, so it must not overlap another write of its key.
 	groups   []sync.RWMutex
 	writable sync.RWMutex // Each write holds it for reading.
@@ -228,6 +229,7 @@ type member struct {
 
 func newHistory(keys int, base tiered.Config[int, harness.Row]) *history {
 	h := &history{base: base, db: harness.NewDatabase(keys), groups: make([]sync.RWMutex, keys/harness.GroupSize), writes: make([][]*writeRecord, keys)}
+	h.busyGroups = len(h.groups)
 	h.base.Tags = func(key int, _ harness.Row) []string { return []string{harness.TagOf(key)} }
 	h.base.L1, h.base.LoadTimeout = l1.Config{TTL: time.Minute, MaxBytes: 1 << 20}, time.Minute
 	for key := range keys {
@@ -279,25 +281,23 @@ func (h *history) start(tb testing.TB, seed uint64, perSecond int, stalls *harne
 		}
 		rng := rand.New(rand.NewPCG(seed, uint64(n)))
 		m := h.members[rng.IntN(len(h.members))]
-		key := n/(perSecond/6)%len(h.groups)*harness.GroupSize + rng.IntN(harness.GroupSize)
+		key := n/(perSecond/6)%h.busyGroups*harness.GroupSize + rng.IntN(harness.GroupSize)
 		if rng.IntN(16) == 0 && h.writable.TryRLock() {
 			defer h.writable.RUnlock()
-			if h.outsider != nil && rng.IntN(4) == 0 {
+			if len(m.derived) > 0 && rng.IntN(2) == 0 {
+				h.overtakeBuild(tb, rng, m)
+				return
+			}
+			if h.outsider != nil && rng.IntN(3) == 0 {
 				m = h.outsider.member
 			}
 			if h.write(tb, rng, m, key); rng.IntN(2) == 0 { // Start a load of the new row, and overtake it with another write.
 				var load sync.WaitGroup
 				defer load.Wait()
 				reader := h.members[rng.IntN(len(h.members))]
-				if len(m.derived) > 0 && rng.IntN(2) == 0 { // The writer's next read then finds that load under way.
-					reader = m
-				}
 				load.Go(func() { h.read(rand.New(rand.NewPCG(seed+1, uint64(n))), reader, key) })
 				time.Sleep(5 * time.Millisecond)
 				h.write(tb, rng, m, key)
-			}
-			if len(m.derived) > 0 {
-				h.read(rng, m, key)
 			}
 			return
 		}
