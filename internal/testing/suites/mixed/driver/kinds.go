@@ -15,6 +15,10 @@ import (
 // Every cache has the same name. So two processes that open different kinds
 // stand for two versions of a program whose types have changed.
 var kinds = map[string]func(protocol.Request) (handler, error){
+	"pages":                site{}.open,
+	"pages with tags":      site{taggedPages: true}.open,
+	"pages over a replica": site{replicaLag: protocol.ReplicaLag}.open,
+
 	"int to string":   kind[int, string](strconv.Atoi),
 	"string to bytes": kind[string, []byte](func(text string) (string, error) { return text, nil }),
 	"text to struct":  kind[page, order](parsePage),

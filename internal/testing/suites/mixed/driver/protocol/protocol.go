@@ -1,7 +1,10 @@
 // Package protocol defines the JSON messages between a test and the driver.
 package protocol
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"time"
+)
 
 // Op names what a request asks for.
 type Op string
@@ -26,6 +29,12 @@ const (
 	BeginLookup Op = "BeginLookup" // Starts a Lookup in the background.
 	EndLookup   Op = "EndLookup"   // Waits for that Lookup and returns its answer.
 	GetCounts   Op = "GetCounts"   // Returns Counts.
+)
+
+// These are for the kinds that have pages.
+const (
+	Page       = "page " // Before a key, or alone, it sends a request to the pages instead of the rows.
+	ReplicaLag = time.Second
 )
 
 // Request is one command. Each Op reads only the fields that it needs.
