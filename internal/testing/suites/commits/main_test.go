@@ -75,10 +75,14 @@ func runReader(to addresses, send func(report)) error {
 	if err != nil {
 		return err
 	}
-	for range 2 {
+	pages, err := newPages(versions, store, limit)
+	if err != nil {
+		return err
+	}
+	for _, cache := range []*tiered.Cache[int64, int64]{versions, pages} {
 		go func() {
 			for range time.Tick(25 * time.Millisecond) {
-				send(report{readSome(ctx, versions), box.Stats().Relaying})
+				send(report{readSome(ctx, cache), box.Stats().Relaying})
 			}
 		}()
 	}
