@@ -53,6 +53,7 @@ func laggingFleet(tb testing.TB, d harness.Deployment) *history {
 	h := newDerivedHistory(tb, d, "lagging", 200*time.Millisecond)
 	h.addDerivedMember(tb, d, "lagging", nil, harness.Batched, h.withFilter)
 	h.addDerivedMember(tb, d, "lagging, strict top", func(n int, cfg *harness.Config) { cfg.Strict = n == topLevel })
+	h.addDerivedMember(tb, d, "lagging, no L1 for rows", nil, harness.WithoutL1)
 	return h
 }
 
