@@ -4,6 +4,7 @@ SHELL := bash
 .NOTPARALLEL:
 
 CHAOS ?= 5m
+READS ?= 350000
 SOAK ?= 20m
 FUZZTIME ?= 10s
 PKGS ?= ./...
@@ -41,7 +42,7 @@ TEST := go test -race -count=1
 WITH_REDIS := scripts/with-redis.sh
 
 .PHONY: help build test test-slow test-norace test-topology test-servers test-monitoring test-databases test-modules
-.PHONY: test-outside test-mixed apicheck vet lint fmt cover bench fuzz chaos soak demo clean ci ci-overlapped
+.PHONY: test-outside test-mixed apicheck vet lint fmt cover bench fuzz chaos chaos-derived soak demo clean ci ci-overlapped
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' Makefile
@@ -115,9 +116,15 @@ bench: ## Compare with other caches
 fuzz: ## Run each fuzz test for FUZZTIME (10s)
 	$(WITH_REDIS) scripts/fuzz.sh $(FUZZTIME) $(PKGS)
 
-chaos: ## Check three sets of random histories under faults, each for CHAOS (5m)
+chaos: ## Check three sets of random histories under faults, each for CHAOS (5m), and run chaos-derived
 	$(WITH_REDIS) go test -race -timeout 0 -run TestRandomHistory ./internal/testing/suites/history -chaos=$(CHAOS)
+	$(MAKE) chaos-derived
 	$(WITH_REDIS) go test -v -timeout 0 -tags databases ./internal/testing/suites/commits -chaos=$(CHAOS) -seed=$$RANDOM -slack=0
+
+# Without the race detector, the same cores make many more reads.
+chaos-derived: ## Check READS (350000) reads of derived values on each of one server, Sentinel and Cluster
+	$(WITH_REDIS) go test -v -timeout 0 -tags topology -run '^TestRandomHistory(OnSentinel|OnCluster)?$$/derived' \
+		./internal/testing/suites/history -chaos=50s -extra=20 -reads=$(READS)
 
 soak: ## Look for leaks under faults for SOAK (20m)
 	$(WITH_REDIS) go test -v -timeout 0 -run TestSoak ./internal/testing/suites/soak -soak=$(SOAK)
