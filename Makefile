@@ -29,6 +29,8 @@ APIDIFF_VERSION := v0.0.0-20261121134650-e1094eeca1b5
 APIDIFF := .tools/apidiff-$(APIDIFF_VERSION)/apidiff
 REDIS8 := .tools/redis-8/bin/redis-server
 VALKEY9 := .tools/valkey-9/bin/valkey-server
+MYSQL8 := .tools/mysql-8.4/bin/mysqld
+POSTGRES18 := .tools/postgresql-18/bin/postgres
 
 # Keep in step with run.build-tags in .golangci.yml.
 TAGS := topology,monitoring,databases,release
@@ -77,7 +79,7 @@ test-servers: $(REDIS8) $(VALKEY9) ## Test on Redis 8 and Valkey 9 (needs microm
 test-monitoring: ## Test the alerts, the status page and the drill report (needs prometheus and chromium)
 	$(WITH_REDIS) $(TEST) -tags monitoring ./metrics/... ./cmd/demo/internal/report
 
-test-databases: ## Test the outbox, the commands and the shop (needs postgresql, pgbouncer and mariadb-server)
+test-databases: $(MYSQL8) $(POSTGRES18) ## Test the outbox, the commands and the shop (needs postgresql, pgbouncer, mariadb-server and micromamba)
 	$(WITH_REDIS) $(TEST) -tags databases $(DATABASE_PKGS) ./internal/testing/suites/commits
 	$(WITH_REDIS) go -C examples/shop test -race -count=1 -tags databases ./...
 
@@ -154,3 +156,9 @@ $(REDIS8):
 
 $(VALKEY9):
 	scripts/conda-install.sh .tools/valkey-9 'valkey-server=9'
+
+$(MYSQL8):
+	scripts/conda-install.sh .tools/mysql-8.4 'mysql-server=8.4'
+
+$(POSTGRES18):
+	scripts/conda-install.sh .tools/postgresql-18 'postgresql=18'

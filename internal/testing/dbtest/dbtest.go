@@ -1,4 +1,4 @@
-// Package dbtest gives tests real databases: PostgreSQL, MariaDB and SQLite.
+// Package dbtest gives tests real databases: PostgreSQL, MySQL, MariaDB and SQLite.
 //
 // A test binary starts each server once, on loopback, when a test first asks for it. Every
 // test gets a new database there. Its TestMain must call [Main].
@@ -22,7 +22,7 @@ const Password = "hunter2 @:/?#%&("
 // The drivers.
 const (
 	Postgres = "pgx"
-	MariaDB  = "mysql"
+	MariaDB  = "mysql" // MySQL has the same driver.
 	SQLite   = "sqlite"
 )
 
@@ -31,7 +31,7 @@ type Database struct {
 	Driver string
 	// Addr is the server's host and port, and Name the database there. For SQLite, Name is the file.
 	Addr, Name string
-	// User is "app", who owns the database, or else "guest", who has no privilege in it.
+	// User is "app", who owns the database, "guest", who has no privilege in it, or "admin", who has all.
 	User string
 
 	pooled bool
@@ -67,7 +67,7 @@ func (d Database) DSN() string {
 		cfg.User, cfg.Passwd, cfg.Net, cfg.Addr, cfg.DBName = d.User, Password, "tcp", d.Addr, d.Name
 		return cfg.FormatDSN()
 	default:
-		return "file:" + filepath.ToSlash(d.Name) + "?_pragma=busy_timeout(20000)&_pragma=synchronous(off)&_txlock=immediate"
+		return "file:" + filepath.ToSlash(d.Name) + "?_pragma=busy_timeout(20000)&_pragma=synchronous(off)"
 	}
 }
 

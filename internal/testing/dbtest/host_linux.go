@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"sync"
 	"syscall"
@@ -34,12 +35,13 @@ func Main(m *testing.M) {
 // host is a directory and a loopback port for one server. After a step has failed, the
 // later ones do nothing.
 type host struct {
-	dir, port string
-	as        *syscall.Credential
-	server    *exec.Cmd
-	stopWith  syscall.Signal
-	admin     *sql.DB
-	err       error
+	dir, port   string
+	as          *syscall.Credential
+	server      *exec.Cmd
+	stopWith    syscall.Signal
+	admin       *sql.DB
+	driver, dsn string // The administrator's.
+	err         error
 }
 
 func newHost(stopWith syscall.Signal) *host {
@@ -69,11 +71,24 @@ func (h *host) handTo(name string) error {
 
 func (h *host) addr() string { return "127.0.0.1:" + h.port }
 
-// command finds program on the path, or else where Debian keeps it.
-func (h *host) command(debianDir, program string, args ...string) *exec.Cmd {
+// tool returns the directory of the programs that make has put in .tools/name.
+func (h *host) tool(name string) string {
+	_, file, _, _ := runtime.Caller(0)
+	dir, err := filepath.EvalSymlinks(filepath.Join(filepath.Dir(file), "../../../.tools", name))
+	if err != nil {
+		h.err = cmp.Or(h.err, fmt.Errorf("%s is missing: run make test-databases, which installs it: %w", name, err))
+	} else if h.command("/usr/bin", "test", "-x", dir).Run() != nil { // The checkout is closed to the server's user.
+		h.run(exec.Command("cp", "-a", dir, h.dir))
+		dir = filepath.Join(h.dir, filepath.Base(dir))
+	}
+	return filepath.Join(dir, "bin")
+}
+
+// command finds program in a directory that matches a pattern, or else on the path.
+func (h *host) command(dirs, program string, args ...string) *exec.Cmd {
 	path, _ := exec.LookPath(program)
-	if found, _ := filepath.Glob(filepath.Join(debianDir, program)); len(found) > 0 {
-		path = cmp.Or(path, found[len(found)-1])
+	if found, _ := filepath.Glob(filepath.Join(dirs, program)); len(found) > 0 {
+		path = found[len(found)-1]
 	}
 	if path == "" && h.err == nil {
 		h.err = fmt.Errorf("%s is missing: install the packages postgresql, pgbouncer and mariadb-server", program)
@@ -107,7 +122,7 @@ func (h *host) start(cmd *exec.Cmd, driver, dsn string) {
 	if h.err = cmd.Start(); h.err != nil {
 		return
 	}
-	h.server = cmd
+	h.server, h.driver, h.dsn = cmd, driver, dsn
 	if h.admin, h.err = sql.Open(driver, dsn); h.err != nil {
 		return
 	}
@@ -131,6 +146,11 @@ func (h *host) exec(statements ...string) {
 }
 
 func (h *host) stop() {
+	h.kill()
+	_ = os.RemoveAll(h.dir)
+}
+
+func (h *host) kill() {
 	if h.admin != nil {
 		_ = h.admin.Close()
 	}
@@ -138,5 +158,4 @@ func (h *host) stop() {
 		_ = h.server.Process.Signal(h.stopWith)
 		_ = h.server.Wait()
 	}
-	_ = os.RemoveAll(h.dir)
 }

@@ -17,23 +17,46 @@ var lastDatabase atomic.Int64
 
 func nextName() string { return "db" + strconv.FormatInt(lastDatabase.Add(1), 10) }
 
-var postgres = sync.OnceValue(func() *host {
-	const bin = "/usr/lib/postgresql/*/bin"
-	h := newHost(syscall.SIGQUIT)
+const debianPostgres = "/usr/lib/postgresql/*/bin"
+
+var (
+	postgres   = sync.OnceValue(func() *host { return newHost(syscall.SIGQUIT).startPostgres(debianPostgres) })
+	postgres18 = sync.OnceValue(func() *host {
+		h := newHost(syscall.SIGQUIT)
+		return h.startPostgres(h.tool("postgresql-18"))
+	})
+)
+
+func (h *host) startPostgres(bin string) *host {
 	h.run(h.command(bin, "initdb", "-D", "data", "-U", "admin", "-E", "UTF8", "--no-sync", "--auth-local=trust", "--auth-host=scram-sha-256"))
 	server := h.command(bin, "postgres", "-D", "data", "-h", "127.0.0.1", "-p", h.port, "-k", h.dir, "-N", "400", "--fsync="+strconv.FormatBool(*durable))
 	h.start(server, Postgres, fmt.Sprintf("host=%s port=%s user=admin dbname=postgres", h.dir, h.port))
-	h.exec("CREATE USER app PASSWORD '"+Password+"'", "CREATE USER guest PASSWORD '"+Password+"'")
+	h.exec("CREATE USER app PASSWORD '"+Password+"'", "CREATE USER guest PASSWORD '"+Password+"'", "ALTER USER admin PASSWORD '"+Password+"'")
 	return h
-})
+}
 
-// NewPostgres returns a new, empty database.
+// NewPostgres returns a new, empty database on the system's PostgreSQL.
 func NewPostgres(tb testing.TB) Database {
 	tb.Helper()
-	h, name := postgres(), nextName()
+	return postgres().newDatabase(tb)
+}
+
+// NewPostgres18 returns a new, empty database.
+func NewPostgres18(tb testing.TB) Database {
+	tb.Helper()
+	return postgres18().newDatabase(tb)
+}
+
+func (h *host) newDatabase(tb testing.TB) Database {
+	tb.Helper()
 	must(tb, h.err)
-	Exec(tb, h.admin, "CREATE DATABASE "+name+" OWNER app")
-	return Database{Driver: Postgres, Addr: h.addr(), Name: name, User: "app"}
+	name := nextName()
+	if h.driver == Postgres {
+		Exec(tb, h.admin, "CREATE DATABASE "+name+" OWNER app")
+	} else {
+		Exec(tb, h.admin, "CREATE DATABASE "+name, "GRANT ALL ON "+name+".* TO app WITH GRANT OPTION")
+	}
+	return Database{Driver: h.driver, Addr: h.addr(), Name: name, User: "app"}
 }
 
 var pgBouncer = sync.OnceValue(func() *host {
@@ -62,25 +85,53 @@ func NewPooledPostgres(tb testing.TB) Database {
 	return d
 }
 
-var mariaDB = sync.OnceValue(func() *host {
+var mariaDB = sync.OnceValue(startMariaDB)
+
+func startMariaDB() *host {
 	h := newHost(syscall.SIGKILL)
-	data, socket, flush := "--datadir="+h.dir+"/data", h.dir+"/socket", "0"
+	h.run(h.command("/usr/bin", "mariadb-install-db", "--no-defaults", "--datadir="+h.dir+"/data", "--auth-root-authentication-method=normal", "--skip-test-db"))
+	return h.startMySQL("/usr/sbin", "mariadbd", "--character-set-server=utf8mb4")
+}
+
+var mySQL = sync.OnceValue(func() *host {
+	h := newHost(syscall.SIGKILL)
+	bin := h.tool("mysql-8.4")
+	h.run(h.command(bin, "mysqld", "--no-defaults", "--datadir="+h.dir+"/data", "--initialize-insecure"))
+	return h.startMySQL(bin, "mysqld", "--mysqlx=OFF", "--log-bin-trust-function-creators", "--sync-binlog="+oneIf(*durable))
+})
+
+func oneIf(condition bool) string {
+	if condition {
+		return "1"
+	}
+	return "0"
+}
+
+func (h *host) startMySQL(bin, program string, options ...string) *host {
+	socket, flush := h.dir+"/socket", "2" // A commit outlasts the server's process.
 	if *durable {
 		flush = "1"
 	}
-	h.run(h.command("/usr/bin", "mariadb-install-db", "--no-defaults", data, "--auth-root-authentication-method=normal", "--skip-test-db"))
-	server := h.command("/usr/sbin", "mariadbd", "--no-defaults", data, "--socket="+socket, "--bind-address=127.0.0.1", "--port="+h.port,
-		"--skip-name-resolve", "--max-connections=400", "--character-set-server=utf8mb4", "--innodb-flush-log-at-trx-commit="+flush)
-	h.start(server, MariaDB, "root@unix("+socket+")/")
-	h.exec("CREATE USER app IDENTIFIED BY '"+Password+"'", "CREATE USER guest IDENTIFIED BY '"+Password+"'")
+	options = append([]string{
+		"--no-defaults", "--datadir=" + h.dir + "/data", "--socket=" + socket, "--bind-address=127.0.0.1", "--port=" + h.port,
+		"--skip-name-resolve", "--max-connections=400", "--innodb-flush-log-at-trx-commit=" + flush,
+	}, options...)
+	h.start(h.command(bin, program, options...), MariaDB, "root@unix("+socket+")/")
+	for _, user := range []string{"app", "guest", "admin"} {
+		h.exec("CREATE USER " + user + " IDENTIFIED BY '" + Password + "'")
+	}
+	h.exec("GRANT ALL ON *.* TO admin WITH GRANT OPTION")
 	return h
-})
+}
 
 // NewMariaDB returns a new, empty database.
 func NewMariaDB(tb testing.TB) Database {
 	tb.Helper()
-	h, name := mariaDB(), nextName()
-	must(tb, h.err)
-	Exec(tb, h.admin, "CREATE DATABASE "+name, "GRANT ALL ON "+name+".* TO app WITH GRANT OPTION")
-	return Database{Driver: MariaDB, Addr: h.addr(), Name: name, User: "app"}
+	return mariaDB().newDatabase(tb)
+}
+
+// NewMySQL returns a new, empty database on MySQL 8.4.
+func NewMySQL(tb testing.TB) Database {
+	tb.Helper()
+	return mySQL().newDatabase(tb)
 }

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"runtime"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -35,7 +36,8 @@ func timeOf(do func()) time.Duration {
 func (w *world) addUsers(count int) {
 	numbers := fmt.Sprintf("generate_series(4, %d) AS seq", count)
 	if w.dialect == outbox.MySQL {
-		numbers = fmt.Sprintf("seq_4_to_%d", count)
+		digits := "JSON_TABLE('[" + strings.Repeat("0,", 999) + "0]', '$[*]' COLUMNS (n FOR ORDINALITY))"
+		numbers = fmt.Sprintf("(SELECT (a.n - 1) * 1000 + b.n AS seq FROM %s a, %[1]s b) n WHERE seq BETWEEN 4 AND %d", digits, count)
 	}
 	w.exec("INSERT INTO users SELECT seq, 'old', 9 FROM " + numbers)
 }
@@ -103,6 +105,9 @@ func BenchmarkIdleFleet(b *testing.B) {
 			outbox.Postgres: "SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()",
 			outbox.MySQL:    "SELECT variable_value FROM information_schema.global_status WHERE variable_name = 'QUESTIONS'",
 		}[w.dialect]
+		if w.name == mySQL.name {
+			count = strings.Replace(count, "information_schema", "performance_schema", 1)
+		}
 		w.install(usersWatch)
 		fleet := []*process{w.startRelay(options{})}
 		for len(fleet) < size {

@@ -49,7 +49,11 @@ func TestTriggersAndKeysWriteTheSameText(t *testing.T) {
 	const uuid = "0f0e0d0c-0b0a-4908-8706-050403020100"
 	tenant := [16]byte{15, 14, 13, 12, 11, 10, 0x49, 8, 0x87, 6, 5, 4, 3, 2, 1, 0}
 	onEach(t, engines, func(t *testing.T, w *world) {
-		w.exec("CREATE TABLE pages (tenant uuid, name text, team integer)")
+		uuidType := "uuid"
+		if w.name == "MySQL" {
+			uuidType = "char(36) COLLATE utf8mb4_bin"
+		}
+		w.exec("CREATE TABLE pages (tenant " + uuidType + ", name " + w.exactText() + ", team integer)")
 		w.install(outbox.Watch{Table: "pages", Cache: "pair", Key: []string{"tenant", "name", "team"}}, outbox.Watch{Table: "pages", Cache: "one", Key: []string{"name"}})
 		insert := "INSERT INTO pages VALUES ('" + uuid + "', ?, NULL)"
 		if w.dialect == outbox.Postgres {

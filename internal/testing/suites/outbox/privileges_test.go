@@ -42,7 +42,7 @@ func (w *world) installAsFormerly(set, key string) {
 const formerSet = "tiercache_outbox_0000000000000000"
 
 func TestTriggerRunsNoFunctionOfAnotherRole(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		dbtest.Exec(t, w.asGuest(), overload, "UPDATE users SET name = 'new' WHERE id = 1")
 		w.wantRows("users key 1")
@@ -59,7 +59,7 @@ func TestFormerTriggersGetASafeSearchPath(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+			onEach(t, postgreses, func(t *testing.T, w *world) {
 				w.install()
 				w.installAsFormerly(formerSet, `NEW."id"`)
 				guest := w.asGuest()
@@ -74,7 +74,7 @@ func TestFormerTriggersGetASafeSearchPath(t *testing.T) {
 }
 
 func TestKeyExprNamesTheSchemaOfItsOwnFunctions(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
 		w.exec("CREATE FUNCTION twice(bigint) RETURNS bigint LANGUAGE sql AS 'SELECT 2 * $1'")
 		watch := outbox.Watch{Table: "users", Cache: "c", KeyExpr: []string{"twice({id})"}}
 		wantError(t, w.box.Install(t.Context(), watch), "twice", "with its schema")
@@ -90,7 +90,7 @@ func TestKeyExprNamesTheSchemaOfItsOwnFunctions(t *testing.T) {
 }
 
 func TestRoleThatCannotMendATriggerStillStarts(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		w.installAsFormerly(formerSet, `NEW."id"`)
 		w.exec("GRANT SELECT ON tiercache_outbox, tiercache_outbox_state TO guest")

@@ -164,7 +164,7 @@ func TestWriterNeedsNoNewPrivilege(t *testing.T) {
 }
 
 func TestPostgreSQLsOwnFeatures(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
 		w.exec("CREATE SCHEMA shop", "CREATE DOMAIN sku AS varchar(20)", "CREATE TYPE mood AS ENUM ('calm')", "CREATE EXTENSION citext",
 			`CREATE TABLE shop."Items" (sku sku, mood mood, owner bigint REFERENCES users ON DELETE CASCADE, code char(4), mail citext) PARTITION BY LIST (mood)`,
 			`CREATE TABLE shop.rest PARTITION OF shop."Items" DEFAULT`)
@@ -190,7 +190,7 @@ func TestPostgreSQLsOwnFeatures(t *testing.T) {
 }
 
 func TestOutboxesOfOneNameInTwoSchemasEachGetTheirRows(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
 		w.exec("CREATE SCHEMA eu", "CREATE SCHEMA us")
 		var boxes []*outbox.Outbox
 		for _, table := range []string{"eu.changes", "us.changes"} {
@@ -211,7 +211,7 @@ func TestOutboxesOfOneNameInTwoSchemasEachGetTheirRows(t *testing.T) {
 }
 
 func TestTriggerOfAnOutboxOnAnotherSearchPathIsNotTakenForOurs(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
 		w.db.SetMaxOpenConns(1)
 		w.exec("CREATE SCHEMA eu", "CREATE SCHEMA us", "SET search_path = eu, public")
 		w.install(usersWatch)
@@ -221,7 +221,7 @@ func TestTriggerOfAnOutboxOnAnotherSearchPathIsNotTakenForOurs(t *testing.T) {
 }
 
 func TestOutboxLeavesTheTriggersOfOneLaterOnItsSearchPathAlone(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
 		w.db.SetMaxOpenConns(1)
 		w.exec("CREATE SCHEMA app", "SET search_path = app")
 		w.install()
@@ -240,7 +240,7 @@ func TestOutboxLeavesTheTriggersOfOneLaterOnItsSearchPathAlone(t *testing.T) {
 }
 
 func TestTriggersThatUninstallWouldMissAreRefused(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
 		w.db.SetMaxOpenConns(1)
 		w.install()
 		w.exec("CREATE SCHEMA tenant", "SET search_path = tenant, public")
@@ -251,7 +251,7 @@ func TestTriggersThatUninstallWouldMissAreRefused(t *testing.T) {
 }
 
 func TestScriptLeavesTheSettingsOfAMigrationAsTheyWere(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
 		statements, err := outbox.InstallSQL(outbox.Config{Dialect: outbox.Postgres}, usersWatch)
 		must(t, err)
 		tx, err := w.db.BeginTx(t.Context(), nil)
@@ -270,7 +270,7 @@ func TestScriptLeavesTheSettingsOfAMigrationAsTheyWere(t *testing.T) {
 }
 
 func TestStricterIsolationIsReportedAndLosesNoRow(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		w.exec("ALTER DATABASE " + w.database.Name + " SET default_transaction_isolation = serializable")
 		rival := w.begin()
@@ -292,7 +292,7 @@ func TestStricterIsolationIsReportedAndLosesNoRow(t *testing.T) {
 }
 
 func TestMySQLsOwnTypes(t *testing.T) {
-	onEach(t, []engine{mariaDB}, func(t *testing.T, w *world) {
+	onEach(t, mySQLs, func(t *testing.T, w *world) {
 		w.exec("CREATE TABLE items (id bigint unsigned AUTO_INCREMENT PRIMARY KEY, name varchar(9) CHARACTER SET latin1, padded int(5) zerofill, raw binary(16)) AUTO_INCREMENT = 50")
 		wantError(t, w.box.Install(t.Context(), outbox.Watch{Table: "items", Cache: "c", Key: []string{"padded", "raw"}}), "zerofill", "binary(16)")
 		w.install(outbox.Watch{Table: "items", Cache: "c", Key: []string{"ID", "name"}})
@@ -307,7 +307,7 @@ func TestMySQLsOwnTypes(t *testing.T) {
 }
 
 func TestAddTakesANativePgxTransaction(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
 		w.install()
 		conn, err := pgx.Connect(t.Context(), w.database.DSN())
 		must(t, err)

@@ -110,6 +110,14 @@ func (w *world) exec(statements ...string) {
 	dbtest.Exec(w.t, w.db, statements...)
 }
 
+// exactText returns a type of text that the database finds by one spelling only.
+func (w *world) exactText() string {
+	if w.dialect == outbox.MySQL {
+		return "varchar(200) COLLATE utf8mb4_bin"
+	}
+	return "text"
+}
+
 func (w *world) install(watches ...outbox.Watch) {
 	w.t.Helper()
 	must(w.t, w.box.Install(w.t.Context(), watches...))
