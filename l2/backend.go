@@ -3,7 +3,6 @@ package l2
 import (
 	"sync/atomic"
 
-	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/task"
 	"github.com/tiercache/tiercache/internal/redis/journal"
 	"github.com/tiercache/tiercache/internal/redis/transport"
@@ -23,7 +22,7 @@ type backend struct {
 	stranded  *strandedLeases
 	problems  *problemLog
 	tasks     *task.Group
-	outboxes  sharedList[func() seam.OutboxStats] // The statistics of those that are running.
+	outboxes  sharedList[outboxLink] // The statistics of those that are running.
 
 	firstContact *firstContact // Done once every node has been tried.
 	syncNow      task.Signal   // Has controlSync read every control key.

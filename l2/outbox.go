@@ -4,7 +4,10 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
 
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/redis/format"
@@ -18,16 +21,20 @@ type outboxLink struct {
 	namespaces *registry
 	stats      func() seam.OutboxStats
 	holds      map[*namespace]*outboxHolds
+	suspended  map[string]*outboxHolds // Each holds a Clear, which no position releases.
+	stored     storedLog
 }
 
 func (s *store) OpenOutboxLink(stats func() seam.OutboxStats) seam.OutboxLink {
 	l := &outboxLink{backend: s.backend, namespaces: s.namespaces, stats: stats, holds: map[*namespace]*outboxHolds{}}
-	l.outboxes.add(&l.stats)
+	l.suspended, l.stored.overflows = map[string]*outboxHolds{}, map[string]mono.Time{}
+	l.outboxes.add(l)
 	return l
 }
 
 func (l *outboxLink) Close() {
-	l.outboxes.remove(&l.stats)
+	l.outboxes.remove(l)
+	l.Suspend(nil)
 	l.ReleaseAll()
 }
 
@@ -77,6 +84,60 @@ func (l *outboxLink) Distrust() {
 	}
 }
 
+func (l *outboxLink) Suspend(caches []string) {
+	for cache, holds := range l.suspended {
+		if !slices.Contains(caches, cache) {
+			l.Follow(cache, seam.Change{All: true}, 0) // This hold ends once the mirror has the relay's Clear.
+			l.namespaces.find(cache).holds.remove(holds)
+			delete(l.suspended, cache)
+		}
+	}
+	for _, cache := range caches {
+		ns := l.namespaces.find(cache)
+		if ns == nil {
+			continue
+		}
+		if l.suspended[cache] == nil {
+			l.suspended[cache] = new(outboxHolds)
+			l.suspended[cache].Add([]journal.Item{journal.ClearItem}, 0, 1)
+			ns.holds.add(l.suspended[cache])
+		}
+		ns.caches.notify(seam.Listener.Distrust)
+	}
+}
+
+func (l *outboxLink) StoredSince(t mono.Time) map[string]seam.Change { return l.stored.since(t) }
+
+func (l *outboxLink) ForgetStored(before mono.Time) { l.stored.forgetBefore(before) }
+
+func (l *outboxLink) Caches() (names []string) {
+	for _, ns := range l.namespaces.all() {
+		if len(ns.caches.all()) > 0 {
+			names = append(names, ns.name)
+		}
+	}
+	return names
+}
+
+func (l *outboxLink) Untagged(cache string) bool {
+	ns := l.namespaces.find(cache)
+	return ns != nil && slices.ContainsFunc(ns.caches.all(), func(c *attachedCache) bool { return !c.Tagged })
+}
+
+// Masters uses this process's own name for a server that gives none.
+func (l *outboxLink) Masters() string {
+	var names []string
+	for _, n := range l.transport.Nodes() {
+		server := n.Incarnation()
+		if server == nil {
+			return ""
+		}
+		names = append(names, cmp.Or(server.Info().RunID, server.ID)+server.Info().Stream)
+	}
+	slices.Sort(names)
+	return strings.Join(names, " ")
+}
+
 func (l *outboxLink) ReplicaLags() map[string]time.Duration {
 	lags := map[string]time.Duration{}
 	for _, ns := range l.namespaces.all() {
@@ -105,18 +166,18 @@ func (l *outboxLink) CatchUp(ctx context.Context) bool {
 	return l.transport.CatchUp(ctx).All()
 }
 
-func (l *outboxLink) PostProgress(ctx context.Context, relay int64, text string, ttl time.Duration) error {
-	_, err := l.run(ctx, changeOp(progressScript, []string{format.RelayKey(l.cfg.Prefix, relay)}, text, ttl.Milliseconds()))
+func (l *outboxLink) PostNote(ctx context.Context, id int64, text string, ttl time.Duration) error {
+	_, err := l.run(ctx, changeOp(progressScript, []string{format.RelayKey(l.cfg.Prefix, id)}, text, ttl.Milliseconds()))
 	return err
 }
 
-func (l *outboxLink) ReadProgress(ctx context.Context, relay int64) string {
+func (l *outboxLink) ReadNote(ctx context.Context, id int64) (string, error) {
 	l.firstContact.wait(ctx)
-	if relay == 0 {
-		return ""
+	if id == 0 {
+		return "", nil
 	}
-	op, _ := l.run(ctx, transport.Op{Command: &transport.Command{Verb: transport.Get, Resend: true}, Key: format.RelayKey(l.cfg.Prefix, relay)})
-	return op.Reply
+	op, err := l.run(ctx, transport.Op{Command: &transport.Command{Verb: transport.Get, Resend: true}, Key: format.RelayKey(l.cfg.Prefix, id)})
+	return op.Reply, err
 }
 
 func (l *outboxLink) run(ctx context.Context, op transport.Op) (transport.Op, error) {
@@ -137,8 +198,8 @@ func (b *backend) outboxStats() *seam.OutboxStats {
 		return nil
 	}
 	sum := &seam.OutboxStats{HasRelay: true}
-	for _, stats := range outboxes {
-		s := (*stats)()
+	for _, link := range outboxes {
+		s := link.stats()
 		sum.HasRelay, sum.Relaying, sum.Following = sum.HasRelay && s.HasRelay, sum.Relaying || s.Relaying, sum.Following || s.Following
 		sum.Backlog, sum.Lag = sum.Backlog+s.Backlog, max(sum.Lag, s.Lag)
 		sum.Relayed, sum.BadRows = sum.Relayed+s.Relayed, sum.BadRows+s.BadRows

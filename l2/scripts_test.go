@@ -83,7 +83,7 @@ func useEveryScript(t *testing.T, w *world) *tape {
 	must(t, err)
 	redistest.Eventually(t, "a report", func() bool { return shared.Stats().Fleet.Members == 1 })
 	link := seam.Reveal(p.store).OpenOutboxLink(func() seam.OutboxStats { return seam.OutboxStats{} })
-	must(t, link.PostProgress(ctx, 1, "1 0 0", time.Minute))
+	must(t, link.PostNote(ctx, 1, "1 0 0", time.Minute))
 	wantEqual(t, "whether another cache is unused", link.Unused(ctx, "other"), true)
 	p.want(4, "too large to store from loader")
 	p.want(1, "v0 from loader")

@@ -112,7 +112,7 @@ func (o *Outbox) Add(ctx context.Context, tx Tx, changes ...Change) error {
 		return err
 	}
 	for chunk := range slices.Chunk(args, insertRows*argsPerRow) {
-		if _, err := tx.ExecContext(ctx, o.table.insertOf(len(chunk)/argsPerRow), chunk...); err != nil {
+		if _, err := tx.ExecContext(ctx, o.schema.insertOf(len(chunk)/argsPerRow), chunk...); err != nil {
 			return fmt.Errorf("outbox: adding rows to %s: %w", o.cfg.Table, err)
 		}
 	}

@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"context"
 	"fmt"
 	"strings"
 )
@@ -13,29 +14,43 @@ var dialects = map[Dialect]dialect{Postgres: postgres{}, MySQL: mysql{}, SQLite:
 // dialect is the SQL that differs between databases.
 type dialect interface {
 	expressions
+	session() sessionSQL
+	// bounded returns a statement that the server ends by itself, soon after its client gives up.
+	bounded(statement string) string
 
+	// createTables returns statements that make the tables which are missing.
 	createTables(s schema) []string
-	// createTriggers returns statements that do nothing if the triggers are there.
-	createTriggers(s schema, t triggerSet) []string
-	dropTriggers(s schema, set string) []string
+	// createRegistry is the one among them that dropTriggers relies on, if any.
+	createRegistry(s schema) string
+	// upgradeTables returns statements that bring older tables up to date. They may lock out
+	// writers for a moment, and every write is seen without them.
+	upgradeTables(s schema) []string
+
+	// describe reads the catalog.
+	describe(ctx context.Context, c client, t triggerSet) (layout, error)
+	// tryWatches returns a statement that changes nothing, and fails if the triggers would.
+	tryWatches(s schema, t triggerSet) string
+	// createTriggers returns statements that make or replace a set's triggers, and then register
+	// it. No write goes unseen meanwhile.
+	createTriggers(s schema, t triggerSet, l layout) []string
+	// dropTriggers unregisters a set and drops its triggers, of which those in found are known.
+	dropTriggers(s schema, set string, found []string) []string
+	// listTriggers returns a query for the name and the table of triggers, among which are
+	// all of the outbox's.
+	listTriggers(s schema) string
+	// canonicalTable returns one spelling of a table's name, or nothing if there is no such table.
+	canonicalTable(ctx context.Context, c client, table string) (string, error)
 	// listUnsafeTriggers returns a query, if there can be any such sets, for the name of each
 	// set that another role can make run its code, and for whether this role may change it.
 	listUnsafeTriggers(s schema) string
 	// mendTriggers makes safe the sets whose names match a pattern.
 	mendTriggers(s schema, sets string) []string
-	// triggerEvents returns the suffixes of the triggers' names in one set.
-	triggerEvents() []string
-	session() sessionSQL
 
-	// listColumns returns a query for a table's columns and their types.
-	listColumns(table string) (query, arg string)
-	// listTriggers returns a query for the names of a table's working triggers.
-	listTriggers(s schema, table string) (query, arg string)
-	// listAllTriggers returns a query for names that include those of the outbox's triggers.
-	listAllTriggers(s schema) string
 	sameColumn(a, b string) bool
 	// hasExactText reports whether a column of that type is cast to the text of its Go value.
 	hasExactText(columnType string) bool
+	// elementType returns the type of an array's elements, or nothing if the type is no array.
+	elementType(columnType string) string
 
 	// positions returns how the rows are ordered.
 	positions(s schema) positionSQL
@@ -48,8 +63,6 @@ type expressions interface {
 	placeholder(n int) string
 	// now is the database's time, in milliseconds since 1970.
 	now() string
-	// failsWriters is a condition that holds if this connection's reads can make a writer's transaction fail.
-	failsWriters() string
 	textLiteral(text string) string
 	bytesLiteral(text string) string
 	// asText casts a value to a text that is compared byte for byte.
@@ -57,16 +70,20 @@ type expressions interface {
 	concat(texts []string) string
 	// asBytes gives the UTF-8 of a text.
 	asBytes(text string) string
+	// differ is a condition that holds unless two values have the same bytes, or are both NULL.
+	differ(a, b string) string
 }
 
 // sessionSQL prepares a connection for changes to the schema. Its fields are empty where
 // each statement does that for itself.
 type sessionSQL struct {
-	// getWait and setWait read and change how long a statement waits for a lock.
-	getWait, setWait string
-	wait             int
-	// resetWait ends a script, so that later migrations do not inherit a short wait.
-	resetWait string
+	// prepare changes settings, such as how long a statement waits for a lock. save is a query
+	// that returns the statement which undoes that.
+	save, prepare string
+	// endScript keeps later migrations from inheriting those settings.
+	endScript []string
+	// begin starts a transaction, where nothing else keeps two processes from replacing a trigger at once.
+	begin string
 	// takeTurn and endTurn keep processes from using up that wait on each other.
 	takeTurn, endTurn string
 }
@@ -76,27 +93,36 @@ type positionSQL struct {
 	column string
 	// source is the table, for a query by position.
 	source string
-	// last and unnumbered are expressions over the state's row: the highest position, and
-	// about how many rows have none.
-	last, unnumbered string
+	// These are expressions over the state's row, for the fields of state that have their names.
+	// pruned is NULL unless the writers delete old rows.
+	last, delivered, pruned, waiting, server, quirk string
+	// noWait ends a query that locks its row, or fails at once.
+	noWait string
 	// number is a statement that moves the highest position from %[1]d to %[2]d, and gives
-	// that to the rows with the IDs %[3]s. It does neither unless the position was %[1]d.
+	// that to the rows which %[3]s picks. It does neither unless the position was %[1]d.
 	// It is empty if rows are written with their positions.
 	number string
-	// remove deletes the rows with the IDs %[3]s, whose positions are from %[1]d to %[2]d.
+	// remove deletes the rows that %[3]s picks, whose positions are from %[1]d to %[2]d.
 	remove string
+	// recent returns where rows are likely to have appeared since it returned bookmark.
+	recent func(ctx context.Context, t *table, bookmark string) (ranges []idRange, next string, err error)
+}
+
+// anyWaiting holds if a row has no position. The order makes the planner use the index.
+func anyWaiting(source string) string {
+	return "(SELECT id FROM " + source + " WHERE seq = 0 ORDER BY id LIMIT 1) IS NOT NULL"
 }
 
 // schema is an outbox's tables, in one dialect.
 type schema struct {
 	dialect
-	name        string // As it is in Config.Table.
-	rows, state string // These are quoted.
+	name                  string // As it is in Config.Table.
+	rows, state, registry string // These are quoted.
 }
 
 func schemaOf(cfg Config) schema {
 	d := dialects[cfg.Dialect]
-	return schema{dialect: d, name: cfg.Table, rows: d.quoteTable(cfg.Table), state: d.quoteTable(cfg.Table + "_state")}
+	return schema{dialect: d, name: cfg.Table, rows: d.quoteTable(cfg.Table), state: d.quoteTable(cfg.Table + "_state"), registry: d.quoteTable(cfg.Table + "_watches")}
 }
 
 // stateColumns defines the table that has the outbox's one row of state.
@@ -112,7 +138,9 @@ var stateColumns = fmt.Sprintf(`(
 	settled bigint NOT NULL DEFAULT 0
 )`, tableFormat)
 
-func (s schema) insertHead() string { return "INSERT INTO " + s.rows + " (cache, kind, item)" }
+func (s schema) insertHead() string { return insertInto(s.rows) }
+
+func insertInto(table string) string { return "INSERT INTO " + table + " (cache, kind, item)" }
 
 // rowValues lists a row's values. A valid cache name needs no escapes.
 func rowValues(cache, kind, item string) string {
@@ -122,17 +150,4 @@ func rowValues(cache, kind, item string) string {
 // quoted puts text between marks, and doubles those that it contains.
 func quoted(mark, text string) string {
 	return mark + strings.ReplaceAll(text, mark, mark+mark) + mark
-}
-
-// procedural writes inserts as statements of PostgreSQL's or MySQL's procedural language.
-func (s schema) procedural(inserts []insert, indent string) string {
-	var body strings.Builder
-	for _, in := range inserts {
-		statement := s.insertHead() + " VALUES (" + in.values + ");"
-		if in.when != "" {
-			statement = "IF " + in.when + " THEN\n" + indent + "\t" + statement + "\n" + indent + "END IF;"
-		}
-		body.WriteString(indent + statement + "\n")
-	}
-	return body.String()
 }

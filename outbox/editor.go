@@ -3,23 +3,23 @@ package outbox
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"slices"
 )
 
-// editor reads and changes the database's schema.
+// editor reads and changes the database's schema, on one connection.
 type editor struct {
-	schema
+	client
 	conn *sql.Conn
+	own  *ownWatches
 }
 
 // changeSchema runs change on a connection that waits only briefly for a lock.
 func (o *Outbox) changeSchema(ctx context.Context, change func(editor) error) error {
-	conn, err := o.table.db.Conn(ctx)
+	conn, err := o.db.Conn(ctx)
 	if err == nil {
 		defer conn.Close()
-		err = editor{o.table.schema, conn}.inSession(ctx, change)
+		err = editor{clientOn(o.schema, conn), conn, &o.own}.inSession(ctx, change)
 	}
 	if err != nil {
 		return fmt.Errorf("outbox: %w", err)
@@ -30,25 +30,25 @@ func (o *Outbox) changeSchema(ctx context.Context, change func(editor) error) er
 // inSession leaves the connection as it was, since it goes back to the user's pool.
 func (e editor) inSession(ctx context.Context, change func(editor) error) error {
 	session := e.session()
-	if session.getWait == "" {
+	if session.save == "" {
 		return change(e)
 	}
-	var former int
-	if err := e.conn.QueryRowContext(ctx, session.getWait).Scan(&former); err != nil {
+	var restore string
+	if err := e.conn.QueryRowContext(ctx, session.save).Scan(&restore); err != nil {
 		return err
 	}
 	defer func() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), queryTimeout)
 		defer cancel()
-		_ = e.exec(ctx, session.endTurn, fmt.Sprintf(session.setWait, former)) // It fails only if the connection is broken.
+		_ = e.run(ctx, session.endTurn, restore) // It fails only if the connection is broken.
 	}()
-	if err := e.exec(ctx, fmt.Sprintf(session.setWait, session.wait), session.takeTurn); err != nil {
+	if err := e.run(ctx, session.prepare, session.takeTurn); err != nil {
 		return err
 	}
 	return change(e)
 }
 
-func (e editor) exec(ctx context.Context, statements ...string) error {
+func (e editor) run(ctx context.Context, statements ...string) error {
 	for _, statement := range statements {
 		if statement == "" {
 			continue
@@ -60,111 +60,118 @@ func (e editor) exec(ctx context.Context, statements ...string) error {
 	return nil
 }
 
-type column struct{ name, typ string }
-
-func scanColumn(rows *sql.Rows) (c column, err error) {
-	err = rows.Scan(&c.name, &c.typ)
-	return c, err
-}
-
-func (e editor) columnsOf(ctx context.Context, table string) ([]column, error) {
-	query, arg := e.listColumns(table)
-	columns, err := queryAll(ctx, e.conn, scanColumn, query, arg)
+// runTogether is run in a transaction, if the dialect asks for one.
+func (e editor) runTogether(ctx context.Context, statements ...string) error {
+	begin := e.session().begin
+	if begin == "" {
+		return e.run(ctx, statements...)
+	}
+	err := e.run(ctx, slices.Concat([]string{begin}, statements, []string{"COMMIT"})...)
 	if err != nil {
-		return nil, fmt.Errorf("reading the columns of table %q: %w", table, err)
+		_ = e.run(context.WithoutCancel(ctx), "ROLLBACK") // It fails if there is no transaction.
 	}
-	if len(columns) == 0 {
-		return nil, fmt.Errorf("there is no table %q", table)
-	}
-	return columns, nil
-}
-
-func (e editor) checkColumns(ctx context.Context, set triggerSet) error {
-	columns, err := e.columnsOf(ctx, set.table)
-	if err != nil {
-		return err
-	}
-	var errs []error
-	for _, w := range set.watches {
-		plain := w.plainColumns()
-		for i, name := range slices.Concat(plain, exprColumns(w.KeyExpr...)) {
-			at := slices.IndexFunc(columns, func(c column) bool { return e.sameColumn(c.name, name) })
-			if at < 0 {
-				errs = append(errs, fmt.Errorf("table %q has no column %q", set.table, name))
-			} else if i < len(plain) && !e.hasExactText(columns[at].typ) {
-				errs = append(errs, fmt.Errorf("column %q of table %q has the type %q, whose text may differ from that of a Go value; "+
-					"use an integer, text or UUID column, or for a key convert it in KeyExpr", name, set.table, columns[at].typ))
-			}
-		}
-	}
-	if len(errs) > 0 {
-		return errors.Join(errs...)
-	}
-	if err := e.exec(ctx, set.trialQuery(e.schema)); err != nil {
-		return fmt.Errorf("trying the keys and tags of table %q: %w", set.table, err)
-	}
-	return nil
+	return err
 }
 
 // installTables changes nothing if the tables are there, and so needs no privilege then.
 func (e editor) installTables(ctx context.Context) error {
-	if _, err := e.readStateFrom(ctx, e.conn); err != nil {
-		if err := e.exec(ctx, e.createTables(e.schema)...); err != nil {
+	if e.checkFormat(ctx) != nil {
+		if err := e.run(ctx, e.createTables(e.schema)...); err != nil {
 			return fmt.Errorf("creating table %s: %w", e.name, err)
 		}
 	}
-	if err := e.exec(ctx, e.trialOfRows()); err != nil {
+	if err := e.run(ctx, e.trialOfRows()); err != nil {
 		return fmt.Errorf("table %s is not an outbox; choose another Config.Table: %w", e.name, err)
 	}
-	_, err := e.readStateFrom(ctx, e.conn)
-	return err
+	return e.checkFormat(ctx)
+}
+
+func (c client) checkFormat(ctx context.Context) error {
+	version, err := queryOne[int](ctx, c, "SELECT format FROM "+c.state+" WHERE id = 1")
+	return c.stateError(version, err)
 }
 
 // trialOfRows returns a query that fails if another table has the outbox's name. The
 // triggers would then fail every write.
 func (s schema) trialOfRows() string {
-	return "SELECT id, written_at, cache, kind, item FROM " + s.rows + " WHERE 1 = 0"
+	return "SELECT id, written_at, cache, kind, item FROM " + s.rows + " LIMIT 0"
 }
 
-func (e editor) installTriggers(ctx context.Context, set triggerSet) error {
-	missing, err := e.missingTrigger(ctx, set)
-	if missing == "" || err != nil {
+// installTriggers brings a set's triggers up to date, and notes the shape of a new one's table.
+func (e editor) installTriggers(ctx context.Context, t triggerSet, l layout) error {
+	if err := e.runTogether(ctx, e.createTriggers(e.schema, t, l)...); err != nil {
 		return err
 	}
-	if err := e.exec(ctx, e.createTriggers(e.schema, set)...); err != nil {
-		return err
-	}
-	if missing, err = e.missingTrigger(ctx, set); missing != "" {
-		return fmt.Errorf("trigger %s is disabled, or is on a table that was renamed; call Remove for these watches first", missing)
-	}
-	return err
-}
-
-// missingTrigger returns the name of one of the set's triggers that the table lacks, if any.
-func (e editor) missingTrigger(ctx context.Context, set triggerSet) (string, error) {
-	query, arg := e.listTriggers(e.schema, set.table)
-	present, err := queryAll(ctx, e.conn, scanOne[string], query, arg)
+	l, err := e.describe(ctx, e.client, t)
 	if err != nil {
-		return "", err
+		return err
 	}
-	for _, event := range e.triggerEvents() {
-		if name := set.name + "_" + event; !slices.Contains(present, name) {
-			return name, nil
+	if l.deaf != "" {
+		return fmt.Errorf("they would not work, since %s", l.deaf)
+	}
+	return e.setShape(ctx, registration{t, shapeUnknown}, l.shape())
+}
+
+// installedSet is a set of triggers that is in the catalog or in the registry.
+type installedSet struct {
+	triggerSet // It lacks the watches unless it is registered.
+	triggers   []string
+}
+
+func (e editor) listSets(ctx context.Context) (sets []installedSet, err error) {
+	registry, _ := e.readRegistry(ctx) // Older tables have none.
+	for _, r := range registry {
+		sets = append(sets, installedSet{triggerSet: r.triggerSet})
+	}
+	found, err := queryAll(ctx, e.client, func(rows *sql.Rows) (f foundTrigger, err error) {
+		err = rows.Scan(&f.name, &f.table)
+		return f, err
+	}, e.listTriggers(e.schema))
+	for _, f := range found {
+		name := e.setOf(f.name)
+		if name == "" {
+			continue
 		}
+		at := slices.IndexFunc(sets, func(s installedSet) bool { return s.name == name })
+		if at < 0 {
+			at, sets = len(sets), append(sets, installedSet{triggerSet: triggerSet{name: name, table: f.table}})
+		}
+		sets[at].triggers = append(sets[at].triggers, f.name)
 	}
-	return "", nil
+	return sets, err
 }
 
-// dropListedTriggers drops this outbox's triggers among those whose names a query returns.
-func (e editor) dropListedTriggers(ctx context.Context, query string, args ...any) error {
-	triggers, err := queryAll(ctx, e.conn, scanOne[string], query, args...)
+// dropSets drops the sets that are chosen.
+func (e editor) dropSets(ctx context.Context, chosen func(installedSet) (bool, error)) error {
+	sets, err := e.listSets(ctx)
 	if err != nil {
 		return err
 	}
-	for _, set := range e.triggerSetNames(triggers) {
-		if err := e.exec(ctx, e.dropTriggers(e.schema, set)...); err != nil {
+	for _, set := range sets {
+		if drop, err := chosen(set); err != nil {
+			return err
+		} else if !drop {
+			continue
+		}
+		statements := e.dropTriggers(e.schema, set.name, set.triggers)
+		if set.watches == nil { // There may be no registry.
+			statements = slices.DeleteFunc(statements, func(statement string) bool { return statement == e.unregister(set.name) })
+		}
+		if err := e.run(ctx, statements...); err != nil {
 			return err
 		}
+		e.own.remove(set.name)
 	}
 	return nil
+}
+
+// sameTable reports whether two names are those of one table.
+func (e editor) sameTable(ctx context.Context, a, b string) (same bool, err error) {
+	if a == b {
+		return true, nil
+	}
+	if a, err = e.canonicalTable(ctx, e.client, a); err == nil {
+		b, err = e.canonicalTable(ctx, e.client, b)
+	}
+	return a == b && a != "", err
 }

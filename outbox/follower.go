@@ -20,6 +20,7 @@ type follower struct {
 	// readFrom is where the last read of the table began. If the settled position passes it,
 	// rows may have been deleted before this process read them.
 	readFrom int64
+	express  express
 	repeats  repeats
 	// hasRepeated says that this process has repeated rows since it last heard a relay. Redis
 	// may have a replica's old data for those rows, although it has had them once.
@@ -47,18 +48,23 @@ func (f *follower) advance(position int64) {
 }
 
 // notice takes in a reading of the state, before anything is done about it.
-func (f *follower) notice(s state) {
-	rewound := s.last < f.seen // The database was restored, or the tables were made again.
-	if f.started && !rewound && s.settled <= f.readFrom {
-		return
+func (f *follower) notice(ctx context.Context, s state) {
+	if !f.started || s.settled > f.readFrom {
+		if f.started {
+			f.link.Distrust()
+		}
+		f.rewind(s.settled)
 	}
-	if f.started {
-		f.link.Distrust()
+	// The feed has brought what the last relay delivered, so a change of relay costs no loads.
+	if (!f.started || !s.hasRelay()) && s.delivered > f.seen && f.link.Healthy() {
+		f.hear(ctx, s.delivered)
 	}
-	if rewound {
-		f.link.ReleaseAll()
-	}
-	f.started, f.seen, f.readFrom, f.repeats = true, s.settled, s.settled, repeatsAfter(s.settled)
+	f.started = true
+}
+
+// rewind has the rows after position read again.
+func (f *follower) rewind(position int64) {
+	f.seen, f.readFrom, f.express, f.repeats = position, position, express{}, repeatsAfter(position)
 }
 
 // follow applies up to a page of new rows in this process. It reports whether there are more.
@@ -73,6 +79,13 @@ func (f *follower) follow(ctx context.Context, s *state) (more bool, err error) 
 			return false, err
 		}
 		f.advance(to)
+	}
+	newest, err := f.express.next(ctx, f.table, *s, f.seen)
+	if err != nil {
+		return false, err
+	}
+	for _, w := range pageOf(newest, anyCache).writes {
+		f.link.Follow(w.Cache, w.Change, s.last+1)
 	}
 	if !f.hasRepeated {
 		f.link.Release(s.delivered)

@@ -4,106 +4,124 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
+	"strconv"
 )
 
-// Install makes the outbox's tables, and the triggers for the watches, unless they are
-// there. Any number of processes may call it at each start. The watches of one table apply
-// in the order listed, so list a cache before any that is built from it.
+// Install makes the outbox's tables, and the triggers for the watches, unless they are there
+// and up to date. Any number of processes may call it at each start. [Outbox.Run] then makes
+// those triggers again whenever a migration drops or outdates them.
 //
 // It checks every watch before it changes anything. It fails if a table's lock is not free
-// within about a second, since the table's writers wait behind it. It removes no trigger:
-// those of watches that have changed stay until [Outbox.Remove] is called for them.
+// within about a second, since the table's writers wait behind it. The triggers of other
+// watches stay while they can work, since another process may need them. See [Outbox.Prune].
 func (o *Outbox) Install(ctx context.Context, watches ...Watch) error {
 	if err := checkWatches(watches); err != nil {
 		return err
 	}
 	return o.changeSchema(ctx, func(e editor) error {
-		sets := e.triggerSets(watches)
-		var errs []error
-		for _, set := range sets {
-			errs = append(errs, e.checkColumns(ctx, set))
-		}
-		if err := errors.Join(errs...); err != nil {
+		in := installer{editor: e, log: o.status.logger, sets: e.triggerSets(watches)}
+		if err := in.install(ctx); err != nil {
 			return err
 		}
-		if err := e.installTables(ctx); err != nil {
-			return err
-		}
-		for _, set := range sets {
-			if err := e.installTriggers(ctx, set); err != nil {
-				return fmt.Errorf("installing the triggers of table %q: %w", set.table, err)
-			}
-		}
-		return e.mendUnsafeTriggers(ctx, o.cfg.Logger)
+		o.own.add(e.schema, in.sets, in.layouts)
+		return nil
 	})
 }
 
-// Remove drops the triggers that Install made for these watches. For each table, it needs
-// the same watches in the same order, and does nothing otherwise.
-func (o *Outbox) Remove(ctx context.Context, watches ...Watch) error {
-	if err := checkWatches(watches); err != nil {
+// installer is one call of Install.
+type installer struct {
+	editor
+	log     *slog.Logger
+	sets    []triggerSet
+	layouts []layout // There is one for each set.
+}
+
+func (in *installer) install(ctx context.Context) error {
+	if err := in.checkSets(ctx); err != nil {
 		return err
 	}
-	return o.changeSchema(ctx, func(e editor) error { return e.exec(ctx, e.removal(watches)...) })
+	if err := in.installTables(ctx); err != nil {
+		return err
+	}
+	_, noRegistry := in.readRegistry(ctx)
+	if noRegistry != nil {
+		noRegistry = in.run(ctx, in.createTables(in.schema)...)
+	}
+	for i, t := range in.sets {
+		l, err := in.layouts[i], noRegistry
+		if l.isSound() {
+			continue
+		}
+		if err == nil {
+			err = in.installTriggers(ctx, t, l)
+		}
+		if err != nil && l.deaf != "" {
+			return fmt.Errorf("installing the triggers of table %q: %w", t.table, err)
+		}
+		in.warnIf(ctx, err, "bringing the triggers of table "+strconv.Quote(t.table)+" up to date")
+	}
+	in.warnIf(ctx, in.dropUnfitSets(ctx), "dropping triggers that no longer fit their table")
+	in.warnIf(ctx, in.run(ctx, in.upgradeTables(in.schema)...), "bringing its table up to date")
+	return in.mendUnsafeTriggers(ctx, in.log)
 }
 
-// Unwatch drops every trigger that this outbox has on a table, whichever watches it was made for.
-func (o *Outbox) Unwatch(ctx context.Context, table string) error {
-	return o.changeSchema(ctx, func(e editor) error {
-		if _, err := e.columnsOf(ctx, table); err != nil {
-			return err
+// warnIf is for a step without which writes are still seen. A service must start although
+// its account may not take that step, or a table is busy.
+func (in *installer) warnIf(ctx context.Context, err error, step string) {
+	if err != nil {
+		in.log.WarnContext(ctx, "tiercache: the outbox works, but Install left a step undone; run it again as the outbox's owner", "step", step, "cause", err)
+	}
+}
+
+func (in *installer) checkSets(ctx context.Context) error {
+	registry, _ := in.readRegistry(ctx) // It may be yet to make.
+	var errs []error
+	for _, t := range in.sets {
+		l, err := in.describe(ctx, in.client, t)
+		if err != nil {
+			return fmt.Errorf("reading about table %q: %w", t.table, err)
 		}
-		query, arg := e.listTriggers(e.schema, table)
-		return e.dropListedTriggers(ctx, query, arg)
+		l.registered = isRegistered(registry, t.name)
+		in.layouts = append(in.layouts, l)
+		if err = in.check(t, l); err == nil && l.deaf != "" {
+			if err = in.run(ctx, in.tryWatches(in.schema, t)); err != nil {
+				err = fmt.Errorf("trying the keys and tags of table %q: %w", t.table, err)
+			}
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
+}
+
+// dropUnfitSets drops the sets whose table or columns a migration has renamed or dropped, if the
+// new ones watch for all their caches. It names the others that overlap with the new ones.
+func (in *installer) dropUnfitSets(ctx context.Context) error {
+	var caches, tables []string
+	for _, t := range in.sets {
+		caches, tables = append(caches, t.caches()...), append(tables, t.table)
+	}
+	isNew := func(cache string) bool { return slices.Contains(caches, cache) }
+	return in.dropSets(ctx, func(set installedSet) (bool, error) {
+		if hasSet(in.sets, set.name) || !slices.ContainsFunc(set.caches(), isNew) {
+			return false, nil
+		}
+		l, err := in.describe(ctx, in.client, set.triggerSet)
+		if err != nil {
+			return false, err
+		}
+		if in.fitsNoMore(set.triggerSet, l) && !l.hidden && len(slices.DeleteFunc(set.caches(), isNew)) == 0 {
+			return true, nil
+		}
+		if slices.Contains(tables, set.table) {
+			in.log.WarnContext(ctx, "tiercache: a table also has the triggers of other watches for the same cache; "+
+				"call Prune once no process needs them", "table", set.table, "triggers", set.name)
+		}
+		return false, nil
 	})
 }
 
-// Uninstall drops every trigger of this outbox, and then its tables, with any rows that
-// have not been relayed.
-func (o *Outbox) Uninstall(ctx context.Context) error {
-	return o.changeSchema(ctx, func(e editor) error {
-		if err := e.dropListedTriggers(ctx, e.listAllTriggers(e.schema)); err != nil {
-			return err
-		}
-		return e.exec(ctx, "DROP TABLE IF EXISTS "+e.state, "DROP TABLE IF EXISTS "+e.rows)
-	})
-}
-
-// InstallSQL returns the statements of [Outbox.Install], for a tool that runs migrations.
-// They fail for a missing table or column, but only Install checks the columns' types.
-// Some contain semicolons, and none ends with one.
-func InstallSQL(cfg Config, watches ...Watch) ([]string, error) {
-	return script(cfg, watches, func(s schema) []string {
-		var trials, triggers []string
-		for _, set := range s.triggerSets(watches) {
-			trials, triggers = append(trials, set.trialQuery(s)), append(triggers, s.createTriggers(s, set)...)
-		}
-		return slices.Concat(trials, s.createTables(s), []string{s.trialOfRows()}, triggers, s.mendTriggers(s, s.anySet()))
-	})
-}
-
-// RemoveSQL returns the statements of [Outbox.Remove].
-func RemoveSQL(cfg Config, watches ...Watch) ([]string, error) {
-	return script(cfg, watches, func(s schema) []string { return s.removal(watches) })
-}
-
-func script(cfg Config, watches []Watch, statements func(schema) []string) ([]string, error) {
-	cfg, err := cfg.resolve()
-	if err := errors.Join(err, checkWatches(watches)); err != nil {
-		return nil, err
-	}
-	s := schemaOf(cfg)
-	if session := s.session(); session.setWait != "" {
-		list := slices.Concat([]string{fmt.Sprintf(session.setWait, session.wait)}, statements(s), []string{session.resetWait})
-		return slices.DeleteFunc(list, func(statement string) bool { return statement == "" }), nil
-	}
-	return statements(s), nil
-}
-
-func (s schema) removal(watches []Watch) (statements []string) {
-	for _, set := range s.triggerSets(watches) {
-		statements = append(statements, s.dropTriggers(s, set.name)...)
-	}
-	return statements
+func hasSet(sets []triggerSet, name string) bool {
+	return slices.ContainsFunc(sets, func(t triggerSet) bool { return t.name == name })
 }

@@ -17,8 +17,6 @@ func (mysql) now() string {
 	return "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)"
 }
 
-func (mysql) failsWriters() string { return "1 = 0" }
-
 var plainText = regexp.MustCompile(`^[\w %:./=-]+$`)
 
 // textLiteral means the same in every sql_mode and character set.
@@ -31,8 +29,14 @@ func (m mysql) textLiteral(text string) string {
 
 func (mysql) bytesLiteral(text string) string { return fmt.Sprintf("X'%x'", text) }
 
+// asText leaves bytes as they are, since they may be no UTF-8.
 func (mysql) asText(expr string) string {
-	return "CAST(CAST(" + expr + " AS CHAR CHARACTER SET utf8mb4) AS BINARY)"
+	return fmt.Sprintf("IF(CHARSET(%s) = 'binary', CAST(%[1]s AS BINARY), CAST(CAST(%[1]s AS CHAR CHARACTER SET utf8mb4) AS BINARY))", expr)
+}
+
+// differ compares the values too, since the text of a FLOAT is rounded.
+func (mysql) differ(a, b string) string {
+	return fmt.Sprintf("(%s <=> %s AND CAST(%[1]s AS BINARY) <=> CAST(%[2]s AS BINARY)) = 0", a, b)
 }
 
 func (mysql) concat(texts []string) string { return "CONCAT(" + strings.Join(texts, ", ") + ")" }
@@ -51,29 +55,15 @@ func (m mysql) createTables(s schema) []string {
 ) ENGINE = InnoDB`, s.rows, m.now()),
 		"CREATE TABLE IF NOT EXISTS " + s.state + " " + stateColumns + " ENGINE = InnoDB",
 		"INSERT IGNORE INTO " + s.state + " (id) VALUES (1)",
+		m.createRegistry(s),
 	}
 }
 
-func (mysql) triggerEvents() []string { return []string{onInsert, onUpdate, onDelete} }
-
-// createTriggers inserts with VALUES. An INSERT with a SELECT could hold the outbox's
-// AUTO-INC lock, and so every other writer, until the statement that fired it had ended.
-func (m mysql) createTriggers(s schema, t triggerSet) (statements []string) {
-	for _, event := range m.triggerEvents() {
-		statements = append(statements, fmt.Sprintf("CREATE TRIGGER IF NOT EXISTS %s_%s AFTER %s ON %s FOR EACH ROW BEGIN\n%sEND",
-			t.name, event, strings.ToUpper(event), m.quoteTable(t.table), s.procedural(t.inserts(s, event), "\t")))
-	}
-	return statements
+func (mysql) createRegistry(s schema) string {
+	return "CREATE TABLE IF NOT EXISTS " + s.registry + " (name varbinary(64) PRIMARY KEY, watches longblob NOT NULL, namespace tinyblob NOT NULL, shape longblob NOT NULL) ENGINE = InnoDB"
 }
 
-func (m mysql) dropTriggers(_ schema, set string) []string { return dropEach(set, m.triggerEvents()) }
-
-func dropEach(set string, events []string) (statements []string) {
-	for _, event := range events {
-		statements = append(statements, "DROP TRIGGER IF EXISTS "+set+"_"+event)
-	}
-	return statements
-}
+func (mysql) upgradeTables(schema) []string { return nil }
 
 func (mysql) listUnsafeTriggers(schema) string     { return "" }
 func (mysql) mendTriggers(schema, string) []string { return nil }
@@ -81,40 +71,31 @@ func (mysql) mendTriggers(schema, string) []string { return nil }
 func (mysql) session() sessionSQL {
 	const turn = "CONCAT('tiercache:', CRC32(DATABASE()))"
 	return sessionSQL{
-		getWait: "SELECT @@SESSION.lock_wait_timeout", setWait: "SET SESSION lock_wait_timeout = %d", wait: 1,
-		resetWait: "SET SESSION lock_wait_timeout = DEFAULT",
+		save:      "SELECT CONCAT('SET SESSION lock_wait_timeout = ', @@SESSION.lock_wait_timeout, ', autocommit = ', @@SESSION.autocommit + 0)",
+		prepare:   "SET SESSION lock_wait_timeout = 1, autocommit = 1",
+		endScript: []string{"SET SESSION lock_wait_timeout = DEFAULT, autocommit = DEFAULT"},
 		takeTurn:  "DO GET_LOCK(" + turn + ", 10)", endTurn: "DO RELEASE_LOCK(" + turn + ")",
 	}
 }
 
-func (mysql) listColumns(table string) (query, arg string) {
-	return "SELECT column_name, column_type FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = ?", table
-}
-
-func (m mysql) listTriggers(_ schema, table string) (query, arg string) {
-	return m.listAllTriggers(schema{}) + " AND event_object_table = ?", table
-}
-
-func (mysql) listAllTriggers(schema) string {
-	return "SELECT trigger_name FROM information_schema.triggers WHERE event_object_schema = DATABASE()"
+// bounded sets limits in MariaDB's way and in MySQL's, each of which the other ignores. MySQL
+// keeps a thread that waits for a table's lock for a year, although its client has gone.
+func (mysql) bounded(statement string) string {
+	verb, rest, _ := strings.Cut(statement, " ")
+	return "/*M! SET STATEMENT lock_wait_timeout = 2, innodb_lock_wait_timeout = 2, max_statement_time = 5 FOR */ " +
+		verb + " /*+ SET_VAR(lock_wait_timeout = 2) SET_VAR(max_execution_time = 5000) */ " + rest
 }
 
 func (mysql) sameColumn(a, b string) bool { return strings.EqualFold(a, b) }
 
 // mysqlExactTypes leaves out ZEROFILL, and binary(16), which does not say how it holds a UUID.
-var mysqlExactTypes = regexp.MustCompile(`^((tiny|small|medium|big)?int(\(\d+\))?( unsigned)?|(var)?char\(\d+\)|(tiny|medium|long)?text|uuid|enum\(.*\))$`)
+var mysqlExactTypes = regexp.MustCompile(`^((tiny|small|medium|big)?int(\(\d+\))?( unsigned)?|(var)?char\(\d+\)|varbinary\(\d+\)|(tiny|medium|long)?text|uuid|enum\(.*\))$`)
 
 func (mysql) hasExactText(columnType string) bool { return mysqlExactTypes.MatchString(columnType) }
 
-// positions changes rows only by their primary keys. A scan would wait for each open
-// transaction that has added a row, and would meanwhile lock out the other writers.
-func (mysql) positions(s schema) positionSQL {
-	source, byID := s.rows+" FORCE INDEX (by_seq)", s.rows+" AS o FORCE INDEX (PRIMARY)"
-	return positionSQL{
-		column: "seq", source: source, last: "last_seq",
-		unnumbered: "(SELECT coalesce(max(id) - min(id) + 1, 0) FROM " + source + " WHERE seq = 0)",
-		number: "UPDATE " + s.state + " AS s STRAIGHT_JOIN " + byID + " SET s.last_seq = %[2]d, o.seq = %[2]d " +
-			"WHERE s.id = 1 AND s.last_seq = %[1]d AND o.id IN (%[3]s) AND o.seq = 0",
-		remove: "DELETE o FROM " + byID + " WHERE o.seq BETWEEN %[1]d AND %[2]d AND o.id IN (%[3]s)",
+func (mysql) elementType(columnType string) string {
+	if columnType == "json" || strings.HasSuffix(columnType, "text") || strings.HasPrefix(columnType, "varchar") {
+		return "text"
 	}
+	return ""
 }

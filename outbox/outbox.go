@@ -16,7 +16,9 @@ import (
 // use, and needs no closing.
 type Outbox struct {
 	cfg     Config
-	table   *table
+	db      *sql.DB
+	schema  schema
+	own     ownWatches
 	store   *l2.Store
 	status  *status
 	running atomic.Bool
@@ -36,7 +38,7 @@ func New(db *sql.DB, store *l2.Store, cfg Config) (*Outbox, error) {
 		return nil, err
 	}
 	return &Outbox{
-		cfg: cfg, table: &table{db: db, schema: schemaOf(cfg)}, store: store,
+		cfg: cfg, db: db, schema: schemaOf(cfg), store: store,
 		status:       newStatus(cfg.Logger.With("outbox", cfg.Table)),
 		hiddenTiming: seam.Hide(&seam.OutboxTiming{Retention: defaultRetention, StepPause: stepPause}),
 	}, nil
@@ -68,14 +70,26 @@ func (o *Outbox) Stats() Stats { return o.status.snapshot() }
 // ReadStats is for a program that does not call Run. It asks the database for
 // HasRelay, Backlog and Lag, and leaves the other fields zero.
 func (o *Outbox) ReadStats(ctx context.Context) (Stats, error) {
-	s, err := o.table.readState(ctx)
+	stats, err := o.readStats(ctx)
 	if err != nil {
 		return Stats{}, fmt.Errorf("outbox: %w", err)
+	}
+	return stats, nil
+}
+
+func (o *Outbox) readStats(ctx context.Context) (Stats, error) {
+	t, err := o.openTable(ctx, false)
+	if err != nil {
+		return Stats{}, err
+	}
+	s, err := t.readState(ctx, witness{})
+	if err == nil && s.waiting {
+		s.unnumbered, err = t.countUnnumbered(ctx)
+	}
+	if err != nil {
+		return Stats{}, err
 	}
 	var gauge lagGauge
-	lag, err := gauge.read(ctx, o.table, s)
-	if err != nil {
-		return Stats{}, fmt.Errorf("outbox: %w", err)
-	}
-	return Stats{HasRelay: s.hasRelay(), Backlog: s.backlog(), Lag: lag}, nil
+	lag, err := gauge.read(ctx, t, s)
+	return Stats{HasRelay: s.hasRelay(), Backlog: s.backlog(), Lag: lag}, err
 }

@@ -17,16 +17,20 @@ const (
 type progress struct {
 	delivered, backlog int64
 	lag                time.Duration
+	witness            witness
+	troubled           bool // Some triggers are amiss, so the others should inspect them too.
 }
 
 func (p progress) String() string {
-	return fmt.Sprint(p.delivered, p.backlog, p.lag.Milliseconds())
+	return fmt.Sprint(p.delivered, p.backlog, p.lag.Milliseconds(), p.witness.Position, p.witness.WrittenAt, p.troubled)
 }
 
-// parseProgress ignores any further fields, which a later release may add.
+// parseProgress needs only the first three fields, and ignores any that a later release adds.
 func parseProgress(text string) (p progress, ok bool) {
 	var lag int64
-	_, err := fmt.Sscan(text, &p.delivered, &p.backlog, &lag)
-	p.lag = time.Duration(lag) * time.Millisecond
-	return p, err == nil
+	fields, _ := fmt.Sscan(text, &p.delivered, &p.backlog, &lag, &p.witness.Position, &p.witness.WrittenAt, &p.troubled)
+	if p.lag = time.Duration(lag) * time.Millisecond; fields == 3 {
+		p.witness.Position = p.delivered
+	}
+	return p, fields >= 3
 }

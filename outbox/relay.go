@@ -26,6 +26,8 @@ const (
 // These end a relay's term. Any other error is the database's, and it tries again.
 var (
 	errDeposed     = errors.New("another process has become the relay")
+	errPruned      = errors.New("rows were deleted before this process had delivered them")
+	errOtherServer = errors.New("the database has restarted, failed over or lost commits")
 	errUndelivered = errors.New("Redis does not take the rows") //nolint:staticcheck // Redis is a name.
 )
 
@@ -34,21 +36,33 @@ type relay struct {
 	*process
 	id   int64
 	sent int64 // Redis has acknowledged the rows up to here.
-	// The rows that earlier relays delivered are sent again, from resent up to inherited.
-	// A failover may have undone them, and the process that would know may be dead.
-	resent, inherited int64
-	repeats           repeats
-	removeFrom        int64 // No row has a position between zero and this.
-	names             cacheNames
+	// A failover of Redis may have undone what earlier relays delivered, and the process that would
+	// know may be dead. So those rows, from resent up to inherited, are sent again if masters is
+	// not who acknowledged them. It then becomes vouchedMasters. The store sees to this term's rows.
+	resent, inherited       int64
+	masters, vouchedMasters string
+	witness                 witness // As of the last round in which this process was the relay.
+	server                  int64   // The database that gave the lease.
+	handedOver              string
+	express                 express
+	repeats                 repeats
+	removeFrom              int64 // No row has a position between zero and this.
+	names                   cacheNames
 
 	nextProgress, nextRenewal mono.Time
 }
 
-func newRelay(p *process, id int64, s state) *relay {
+func newRelay(p *process, id int64, s state, h handover) *relay {
 	r := &relay{
-		process: p, id: id, sent: s.delivered, resent: s.settled, inherited: s.delivered,
+		process: p, id: id, sent: s.delivered, resent: s.settled, inherited: s.delivered, masters: p.link.Masters(), server: s.server, witness: p.history.witness,
 		repeats: repeatsAfter(s.settled), removeFrom: 1, names: cacheNames{},
 		nextProgress: mono.Now(), nextRenewal: mono.Now().Add(leaseTime / 3),
+	}
+	if h.Masters == r.masters && h.Masters != "" {
+		r.resent = s.delivered
+		if h.Server != s.server { // The last relay may have marked positions that other rows have now.
+			r.resent = max(min(h.Position, s.delivered), s.settled)
+		}
 	}
 	r.repeats.note(s.delivered)
 	return r
@@ -57,14 +71,19 @@ func newRelay(p *process, id int64, s state) *relay {
 // round does a bounded amount of each of the relay's jobs, new rows first. It reports whether
 // any has more to do.
 func (r *relay) round(ctx context.Context) (more bool, err error) {
-	s, err := r.table.readState(ctx)
+	s, verdict, err := r.readState(ctx)
 	switch {
 	case err != nil:
 		return false, err
-	case s.relay != r.id || s.last < r.sent: // Positions go back if the database is restored.
+	case verdict != intact || s.last < r.sent: // The others read the state only when the relay changes.
+		return false, errOtherServer
+	case s.relay != r.id:
 		return false, errDeposed
+	case s.settled > r.sent:
+		return false, errPruned
 	}
-	for _, job := range []func(context.Context, *state) (bool, error){r.sendNew, r.report, r.sendAgain, r.removeOld} {
+	r.witness = r.history.witness
+	for _, job := range []func(context.Context, *state) (bool, error){r.sendNew, r.sendAgain, r.report, r.removeOld} {
 		hasMore, err := job(ctx, &s)
 		if err != nil {
 			return false, err
@@ -90,8 +109,15 @@ func (r *relay) sendNew(ctx context.Context, s *state) (more bool, err error) {
 		r.repeats.note(to)
 		r.status.noteRelayed(p)
 	}
+	newest, err := r.express.next(ctx, r.table, *s, r.sent)
+	if err == nil && len(newest) > 0 {
+		_, err = r.deliver(ctx, newest, anyCache)
+	}
+	if err != nil {
+		return false, err
+	}
 	if s.delivered < r.sent {
-		if err := r.table.markDelivered(ctx, r.sent); err != nil {
+		if err := r.table.markDelivered(ctx, r.id, r.sent); err != nil {
 			return false, err
 		}
 		s.delivered = r.sent
@@ -105,12 +131,17 @@ func (r *relay) send(ctx context.Context, from, to int64, include func(cache str
 	if err != nil {
 		return page{}, err
 	}
+	return r.deliver(ctx, rows, include)
+}
+
+func (r *relay) deliver(ctx context.Context, rows []row, include func(cache string) bool) (page, error) {
 	p := pageOf(rows, include)
 	for _, w := range p.writes {
 		if !r.link.Healthy() {
 			return p, errUndelivered
 		}
 		r.names.note(w.Cache)
+		r.noteFed(w.Cache)
 		delivered, err := r.link.Send(ctx, w.Cache, w.Change)
 		switch {
 		case r.link.StoreClosed():
@@ -126,10 +157,10 @@ func (r *relay) send(ctx context.Context, from, to int64, include func(cache str
 	return p, r.flush(ctx)
 }
 
-func (r *relay) flush(ctx context.Context) error {
+func (p *process) flush(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
 	defer cancel()
-	if err := r.store.Flush(ctx); err != nil {
+	if err := p.store.Flush(ctx); err != nil {
 		return fmt.Errorf("%w: %w", errUndelivered, err)
 	}
 	return nil
@@ -146,12 +177,12 @@ func (r *relay) report(ctx context.Context, s *state) (more bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	p := progress{delivered: r.sent, backlog: s.backlog(), lag: lag}
+	p := progress{delivered: r.sent, backlog: s.backlog(), lag: lag, witness: r.witness, troubled: r.inspector.troubled()}
 	if !r.link.Healthy() {
 		return false, errUndelivered
 	}
 	// One failure may be a short stall. The lease is then not renewed, and the next round tries again.
-	if err := r.link.PostProgress(ctx, r.id, p.String(), progressTTL); err != nil {
+	if err := r.post(ctx, p); err != nil {
 		if now.Sub(r.nextProgress) < progressEvery {
 			return false, nil
 		}
@@ -168,17 +199,33 @@ func (r *relay) report(ctx context.Context, s *state) (more bool, err error) {
 	return false, r.table.setLease(ctx, r.id, leaseTime)
 }
 
+func (r *relay) post(ctx context.Context, p progress) error {
+	if err := r.link.PostNote(ctx, r.id, p.String(), progressTTL); err != nil {
+		return err
+	}
+	return r.handOver(ctx)
+}
+
 // sendAgain delivers what earlier relays had delivered, and the repeats for ReplicaLag.
-func (r *relay) sendAgain(ctx context.Context, _ *state) (more bool, err error) {
+func (r *relay) sendAgain(ctx context.Context, s *state) (more bool, err error) {
 	send := func(from, to int64, include func(string) bool) error {
 		_, err := r.send(ctx, from, to, include)
 		return err
+	}
+	if masters := r.link.Masters(); masters != r.masters && masters != "" {
+		r.masters, r.resent = masters, s.settled
 	}
 	if to := min(r.inherited, r.resent+pageRows); to > r.resent {
 		if err := send(r.resent, to, anyCache); err != nil {
 			return false, err
 		}
 		r.resent = to
+	}
+	if r.resent >= r.inherited && r.vouchedMasters != r.masters {
+		if err := r.flush(ctx); err != nil { // The store may have put this term's rows back in its journal.
+			return false, err
+		}
+		r.vouchedMasters = r.masters
 	}
 	more, err = r.repeats.applyDue(mono.Now(), r.replicaLags(), send)
 	return more || r.resent < r.inherited, err
@@ -187,7 +234,7 @@ func (r *relay) sendAgain(ctx context.Context, _ *state) (more bool, err error) 
 // removeOld deletes settled rows, about as many as a round can deliver. When none are left,
 // it settles more.
 func (r *relay) removeOld(ctx context.Context, s *state) (more bool, err error) {
-	if r.removeFrom > s.settled {
+	if r.removeFrom > s.settled || s.selfPruning {
 		return false, r.settle(ctx, *s)
 	}
 	for i := 0; i <= pageRows/batchRows && r.removeFrom <= s.settled && err == nil; i++ {
@@ -217,5 +264,7 @@ func (r *relay) resign(ctx context.Context) {
 	_ = r.table.setLease(ctx, r.id, 0)
 	ctx, cancelRemoval := context.WithTimeout(ctx, removalTimeout)
 	defer cancelRemoval()
-	_ = r.link.PostProgress(ctx, r.id, "", 0)
+	if r.link.PostNote(ctx, r.id, "", 0) == nil && r.link.Healthy() {
+		_ = r.handOver(ctx)
+	}
 }

@@ -21,12 +21,16 @@ const (
 const maxItemLen = keys.MaxLen
 
 // row is one invalidation. Any program may have written it.
-type row struct{ cache, kind, item string }
+type row struct {
+	id                int64
+	cache, kind, item string
+}
 
 func scanRow(rows *sql.Rows) (row, error) {
 	var cache, kind, item sql.NullString // SQLite's substr makes NULL of an empty blob.
-	err := rows.Scan(&cache, &kind, &item)
-	return row{cache.String, kind.String, item.String}, err
+	var id int64
+	err := rows.Scan(&id, &cache, &kind, &item)
+	return row{id, cache.String, kind.String, item.String}, err
 }
 
 // change returns what the row asks for, if anything. The problem says what is wrong with it.
@@ -34,6 +38,8 @@ func (r row) change() (change *seam.Change, problem string) {
 	switch {
 	case !format.ValidName(r.cache):
 		return nil, fmt.Sprintf("its cache is %s, want %s", keys.Quote(r.cache), format.NameRule)
+	case r.kind == kindClear && r.item != "":
+		return &seam.Change{All: true}, fmt.Sprintf("a trigger could not work out a row's key or tags and met %s, so cache %q was cleared instead", keys.Quote(r.item), r.cache)
 	case r.kind == kindClear:
 		return &seam.Change{All: true}, ""
 	case r.kind == kindKey && len(r.item) > maxItemLen:

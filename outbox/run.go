@@ -3,7 +3,7 @@ package outbox
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
+	"log/slog"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
@@ -38,8 +38,10 @@ func (o *Outbox) Run(ctx context.Context) error {
 
 	link := seam.Reveal(o.store).OpenOutboxLink(func() seam.OutboxStats { return seam.OutboxStats(o.Stats()) })
 	defer link.Close()
-	p := &process{Outbox: o, link: link, timing: *seam.Reveal(o), restUntil: mono.Now()}
-	p.follower = follower{table: o.table, link: link, replicaLags: p.replicaLags}
+	now := mono.Now()
+	p := &process{Outbox: o, link: link, timing: *seam.Reveal(o), restUntil: now, spellingChecked: now}
+	p.inspector = inspector{findings: map[string]finding{}, nextPass: now, nextRepair: now}
+	p.follower = follower{link: link, replicaLags: p.replicaLags}
 	defer p.stop(ctx)
 
 	for !link.StoreClosed() {
@@ -48,7 +50,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		o.status.setProblem(err)
+		o.status.setProblem(errors.Join(err, p.guardCaches(ctx)))
 		if !task.Sleep(ctx, pause-mono.Now().Sub(began)) {
 			return nil
 		}
@@ -60,13 +62,21 @@ func (o *Outbox) Run(ctx context.Context) error {
 // listens to the relay through Redis, or it follows the table.
 type process struct {
 	*Outbox
-	link     seam.OutboxLink
-	timing   seam.OutboxTiming
-	follower follower
-	lag      lagGauge
+	link      seam.OutboxLink
+	timing    seam.OutboxTiming
+	table     *table // Nil until the database has been reached.
+	history   history
+	inspector inspector
+	follower  follower
+	lag       lagGauge
 
 	relay     *relay    // Nil unless this process is the relay.
 	restUntil mono.Time // It does not become the relay before then.
+
+	lineage         int64    // The ID of the latest relay, whether or not it holds the lease.
+	fed             []string // The caches that the outbox is known to have had rows for, sorted.
+	hidden          bool     // The database shows this process no rows.
+	spellingChecked mono.Time
 
 	// relayID is the relay that held the lease when the state was last read, or zero. A former
 	// relay is not listened to, since a Redis that had stalled may store its progress late.
@@ -80,27 +90,49 @@ func (p *process) replicaLags() replicaLags {
 	return replicaLags{p.cfg.ReplicaLag, p.link.ReplicaLags()}
 }
 
+// guardCaches keeps the values that no row may reach from passing for fresh. It returns why.
+func (p *process) guardCaches(ctx context.Context) error {
+	deaf, problem := p.inspector.verdict()
+	untagged, tagProblem := p.checkTags()
+	if p.hidden {
+		deaf = p.link.Caches()
+	}
+	p.link.Suspend(append(deaf, untagged...))
+	p.dropMisspelt(ctx)
+	p.link.ForgetStored(p.history.vouched)
+	return errors.Join(problem, tagProblem)
+}
+
 // step returns how long after its start the next one is due.
 func (p *process) step(ctx context.Context) (time.Duration, error) {
+	if p.table == nil {
+		t, err := p.openTable(ctx, true)
+		if err != nil {
+			return p.timing.StepPause, err
+		}
+		p.table, p.follower.table = t, t
+	}
 	if p.relay != nil {
 		return p.stepAsRelay(ctx)
 	}
-	if p.listen(ctx) {
-		return p.timing.StepPause, nil
+	if heard, err := p.listen(ctx); heard {
+		return p.timing.StepPause, err
 	}
-	s, err := p.table.readState(ctx)
+	s, _, err := p.readState(ctx)
 	if err != nil {
 		p.status.update(func(stats *Stats) { stats.HasRelay, stats.Following = false, false })
 		return p.timing.StepPause, err
 	}
-	if s.failsWriters {
-		p.status.warnOfIsolation()
+	if s.quirk == quirkFailsWriters {
+		p.status.warnOnce("the outbox's connections are SERIALIZABLE, so its reads can make writers' transactions fail",
+			slog.String("advice", "give it a *sql.DB whose default_transaction_isolation is read committed"))
 	}
-	p.follower.notice(s)
+	p.lineage = s.relay
+	p.follower.notice(ctx, s)
 	if holder := s.leaseHolder(); holder != p.relayID {
 		p.relayID, p.unheardSteps = holder, 0
-		if s.hasRelay() && p.listen(ctx) {
-			return p.timing.StepPause, nil
+		if heard, err := p.listen(ctx); heard {
+			return p.timing.StepPause, err
 		}
 	}
 	var leaseErr error
@@ -114,16 +146,22 @@ func (p *process) step(ctx context.Context) (time.Duration, error) {
 }
 
 // listen reports whether a relay is at work, and this process hears what it delivers.
-func (p *process) listen(ctx context.Context) bool {
-	relay, ok := parseProgress(p.link.ReadProgress(ctx, p.relayID))
+func (p *process) listen(ctx context.Context) (heard bool, err error) {
+	text, _ := p.link.ReadNote(ctx, p.relayID)
+	relay, ok := parseProgress(text)
 	if !ok || !p.follower.hear(ctx, relay.delivered) {
-		return false
+		return false, nil
 	}
-	p.unheardSteps = 0
+	p.unheardSteps, p.hidden = 0, false
+	p.history.hear(relay.witness)
 	p.status.update(func(stats *Stats) {
 		stats.HasRelay, stats.Following, stats.Backlog, stats.Lag = true, false, relay.backlog, relay.lag
 	})
-	return true
+	if relay.troubled {
+		return true, p.inspect(ctx, inspectEvery)
+	}
+	p.inspector.forget()
+	return true, nil
 }
 
 func (p *process) stepAsFollower(ctx context.Context, s state) (time.Duration, error) {
@@ -132,7 +170,11 @@ func (p *process) stepAsFollower(ctx context.Context, s state) (time.Duration, e
 	p.status.update(func(stats *Stats) {
 		stats.HasRelay, stats.Following, stats.Backlog, stats.Lag = s.hasRelay(), true, s.backlog(), lag
 	})
-	if err := errors.Join(followErr, lagErr); err != nil {
+	every := followersInspectEvery
+	if p.inspector.troubled() {
+		every = inspectEvery
+	}
+	if err := errors.Join(followErr, lagErr, p.inspect(ctx, every)); err != nil {
 		return p.timing.StepPause, err
 	}
 	if more {
@@ -150,10 +192,18 @@ func (p *process) stepAsFollower(ctx context.Context, s state) (time.Duration, e
 
 // becomeRelay sets p.relay, unless another process is quicker.
 func (p *process) becomeRelay(ctx context.Context, s state) error {
-	id := rand.Int64()
+	id := nextRelayID(s.relay)
+	h, err := p.inherit(ctx, id)
+	if err == nil && s.gap {
+		p.clearEverything(ctx, "rows were deleted before any relay had delivered them")
+		err = p.flush(ctx)
+	}
+	if err != nil {
+		return err
+	}
 	taken, err := p.table.takeLease(ctx, s, id)
 	if taken {
-		p.relay = newRelay(p, id, s)
+		p.relay, p.lineage, p.inspector.nextPass = newRelay(p, id, s, h), id, mono.Now()
 		p.status.logger.Info("tiercache: this process is now the outbox's relay")
 		p.status.update(func(stats *Stats) { stats.HasRelay, stats.Relaying, stats.Following = true, true, false })
 	}
@@ -162,19 +212,22 @@ func (p *process) becomeRelay(ctx context.Context, s state) error {
 
 func (p *process) stepAsRelay(ctx context.Context) (time.Duration, error) {
 	more, err := p.relay.round(ctx)
+	if err == nil {
+		err = p.inspect(ctx, inspectEvery)
+	}
 	switch {
 	case ctx.Err() != nil:
 		return 0, nil
-	case errors.Is(err, errDeposed), errors.Is(err, errUndelivered):
+	case errors.Is(err, errDeposed), errors.Is(err, errUndelivered), errors.Is(err, errOtherServer), errors.Is(err, errPruned):
 		p.status.logger.Info("tiercache: this process is no longer the outbox's relay", "cause", err)
 		p.restUntil = mono.Now().Add(restAfterResigning)
 		p.stop(ctx)
 		return 0, nil
 	case err != nil:
-		p.status.update(func(stats *Stats) { stats.HasRelay = false })
+		p.status.update(func(stats *Stats) { stats.HasRelay, stats.Relaying = false, false }) // Its lease may run out.
 		return p.timing.StepPause, err
 	}
-	p.status.update(func(stats *Stats) { stats.HasRelay = true })
+	p.status.update(func(stats *Stats) { stats.HasRelay, stats.Relaying = true, true })
 	if more {
 		return 0, nil
 	}

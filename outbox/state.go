@@ -1,10 +1,14 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"time"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
 )
 
 // leaseTime is how long other processes wait for a relay that has died.
@@ -20,15 +24,34 @@ type state struct {
 	leaseEnds int64
 
 	last       int64 // The highest position that a row has been given.
-	unnumbered int64 // About how many rows have none yet.
+	waiting    bool  // Some rows may have none yet.
+	unnumbered int64 // About how many, if they are more than a page.
 	delivered  int64 // Redis has acknowledged the rows up to here.
 	// checkpoint is what delivered was at checkpointAt. It becomes settled once it is so
 	// old that no failover can undo those rows. They are then deleted.
 	checkpoint, checkpointAt int64
 	settled                  int64
 
-	failsWriters bool // This is about the connection that read the state.
+	// selfPruning says that the writers delete old rows, and gap that Redis never got some of those.
+	selfPruning, gap bool
+
+	server int64 // It changes when the database restarts or fails over.
+	// These say when the rows at last and at a witness's position were written, or are zero.
+	lastWrittenAt, witnessed int64
+	quirk                    quirk
 }
+
+// quirk is a setting of the connection that read the state.
+type quirk int
+
+const (
+	quirkFailsWriters     quirk = iota + 1 // Its reads can make a writer's transaction fail.
+	quirkNeedsTransaction                  // It commits nothing by itself, or reads what is not committed.
+	quirkHidesRows
+)
+
+// errHidden is for rows that no process is told of, although the database answers.
+var errHidden = errors.New("row-level security on the outbox's tables hides their rows from Run")
 
 // hasRelay ignores a lease that is longer than any may be, since the clock has gone back.
 func (s state) hasRelay() bool {
@@ -46,50 +69,95 @@ func (s state) leaseHolder() int64 {
 
 func (s state) backlog() int64 { return s.last - s.delivered + s.unnumbered }
 
-func (t *table) readState(ctx context.Context) (state, error) { return t.readStateFrom(ctx, t.db) }
-
-func (s schema) readStateFrom(ctx context.Context, db querier) (state, error) {
-	p := s.positions(s)
-	query := fmt.Sprintf("SELECT format, %s, relay, lease_ends, %s, %s, delivered, checkpoint, checkpoint_at, settled, %s FROM %s WHERE id = 1",
-		s.now(), p.last, p.unnumbered, s.failsWriters(), s.state)
+// readState also makes the scanner's sweep, while that is cheap. An idle poll is then one query.
+func (t *table) readState(ctx context.Context, w witness) (state, error) {
+	p, sweep := t.positions(t.schema), t.scanner.isCheap()
+	if !sweep && p.number != "" {
+		p.waiting = "1 = 1"
+	}
+	writtenAt := func(position string) string {
+		return fmt.Sprintf("coalesce((SELECT written_at FROM %s WHERE %s = %s ORDER BY id DESC LIMIT 1), 0)", p.source, p.column, position)
+	}
+	query := fmt.Sprintf("SELECT (SELECT format FROM %s WHERE id = 1), %s, relay, lease_ends, %s, %s, %s, checkpoint, checkpoint_at, settled, %s, %s, %s, %s, %s FROM %s WHERE id = 1",
+		t.state, t.now(), p.last, p.waiting, p.delivered, p.pruned, p.server, writtenAt("nullif("+p.last+", 0)"), writtenAt(t.placeholder(1)), p.quirk, t.liveState)
+	var s state
 	var version int
-	found, err := queryAll(ctx, db, func(rows *sql.Rows) (st state, err error) {
-		err = rows.Scan(&version, &st.now, &st.relay, &st.leaseEnds, &st.last, &st.unnumbered, &st.delivered, &st.checkpoint, &st.checkpointAt, &st.settled, &st.failsWriters)
-		return st, err
-	}, query)
+	var pruned sql.NullInt64
+	began := mono.Now()
+	_, err := queryAll(ctx, t.client, func(rows *sql.Rows) (struct{}, error) {
+		return struct{}{}, rows.Scan(&version, &s.now, &s.relay, &s.leaseEnds, &s.last, &s.waiting, &s.delivered, &s.checkpoint, &s.checkpointAt, &s.settled,
+			&pruned, &s.server, &s.lastWrittenAt, &s.witnessed, &s.quirk)
+	}, query, cmp.Or(w.Position, -1))
+	if sweep && !s.waiting {
+		t.scanner.noteSweep(mono.Now().Sub(began))
+	}
+	if err := t.stateError(version, err); err != nil {
+		return state{}, err
+	}
+	if s.quirk == quirkHidesRows {
+		return state{}, errHidden
+	}
+	wasOrdinary := t.ordinary
+	t.odd = t.odd || s.quirk == quirkNeedsTransaction
+	if t.ordinary = !t.odd; wasOrdinary && t.odd {
+		return t.readState(ctx, w)
+	}
+	if s.waiting {
+		s.unnumbered = t.scanner.backlog
+	}
+	return s.inOrder(pruned), nil
+}
+
+// inOrder mends positions that a restore or a failover has left out of order.
+func (s state) inOrder(pruned sql.NullInt64) state {
+	if s.delivered > s.last {
+		s.settled = min(s.settled, s.last)
+		s.checkpoint, s.delivered = s.settled, s.settled
+	}
+	s.selfPruning, s.gap = pruned.Valid, pruned.Int64 > s.delivered
+	s.settled = max(s.settled, pruned.Int64)
+	s.checkpoint, s.delivered = max(s.checkpoint, s.settled), max(s.delivered, s.settled)
+	return s
+}
+
+// stateError takes the outcome of a query for the format, which is zero if there was no row.
+func (s schema) stateError(version int, err error) error {
 	switch {
 	case err != nil:
-		return state{}, fmt.Errorf("reading table %s_state, which Install makes: %w", s.name, err)
-	case len(found) == 0:
-		return state{}, fmt.Errorf("table %s_state has lost its row, which Install makes", s.name)
+		return fmt.Errorf("reading table %s_state, which Install makes: %w", s.name, err)
+	case version == 0:
+		return fmt.Errorf("table %s_state has lost its row, which Install makes, or %w", s.name, errHidden)
 	case version != tableFormat:
-		return state{}, fmt.Errorf("table %s has format %d, from a later release, and this one reads format %d", s.name, version, tableFormat)
+		return fmt.Errorf("table %s has format %d, from a later release, and this one reads format %d", s.name, version, tableFormat)
 	}
-	return found[0], nil
+	return nil
 }
 
 // takeLease makes id the relay, unless another process has taken or renewed the lease since s.
+// It stores the positions as s has them, which may have mended them.
 func (t *table) takeLease(ctx context.Context, s state, id int64) (bool, error) {
-	return t.exec(ctx, "taking the relay's lease", fmt.Sprintf("UPDATE %s SET relay = %d, lease_ends = %s + %d WHERE id = 1 AND relay = %d AND lease_ends = %d",
-		t.state, id, t.now(), leaseTime.Milliseconds(), s.relay, s.leaseEnds))
+	return t.change(ctx, "taking the relay's lease", fmt.Sprintf("UPDATE %s SET relay = %d, lease_ends = %s + %d, delivered = %d, checkpoint = %d, settled = %d "+
+		"WHERE id = 1 AND relay = %d AND lease_ends = %d", t.liveState, id, t.now(), leaseTime.Milliseconds(), s.delivered, s.checkpoint, s.settled, s.relay, s.leaseEnds))
 }
 
 // setLease has id's lease end after d.
 func (t *table) setLease(ctx context.Context, id int64, d time.Duration) error {
-	return t.setState(ctx, "renewing the relay's lease", "lease_ends = %s + %d WHERE relay = %d", t.now(), d.Milliseconds(), id)
+	return t.setState(ctx, id, "renewing the relay's lease", "lease_ends = %s + %d WHERE 1 = 1", t.now(), d.Milliseconds())
 }
 
-func (t *table) markDelivered(ctx context.Context, position int64) error {
-	return t.setState(ctx, "marking rows as delivered", "delivered = %d WHERE delivered < %[1]d", position)
+// markDelivered may reach a database that has just lost the rows.
+func (t *table) markDelivered(ctx context.Context, id, position int64) error {
+	return t.setState(ctx, id, "marking rows as delivered", "delivered = %d WHERE %s >= %[1]d", position, t.positions(t.schema).last)
 }
 
 // settle makes s's checkpoint the settled position, and sets the next checkpoint.
 func (t *table) settle(ctx context.Context, s state) error {
-	return t.setState(ctx, "settling old rows", "settled = %d, checkpoint = %d, checkpoint_at = %d WHERE relay = %d", s.checkpoint, s.delivered, s.now, s.relay)
+	return t.setState(ctx, s.relay, "settling old rows", "settled = %d, checkpoint = %d, checkpoint_at = %d WHERE delivered >= %[2]d", s.checkpoint, s.delivered, s.now)
 }
 
-func (t *table) setState(ctx context.Context, doing, assignments string, args ...any) error {
-	_, err := t.exec(ctx, doing, "UPDATE "+t.state+" SET "+fmt.Sprintf(assignments, args...))
+// setState does nothing unless relay is the latest. It names the row's key, as sql_safe_updates demands.
+func (t *table) setState(ctx context.Context, relay int64, doing, change string, args ...any) error {
+	_, err := t.change(ctx, doing, fmt.Sprintf("UPDATE %s SET %s AND id = 1 AND relay = %d", t.liveState, fmt.Sprintf(change, args...), relay))
 	return err
 }
 
@@ -111,7 +179,7 @@ func (g *lagGauge) read(ctx context.Context, t *table, s state) (time.Duration, 
 			from, to = 0, 0
 		}
 		query := fmt.Sprintf("SELECT written_at FROM %s WHERE %s BETWEEN %s AND %s ORDER BY %[2]s, id LIMIT 1", p.source, p.column, t.placeholder(1), t.placeholder(2))
-		times, err := queryAll(ctx, t.db, scanOne[int64], query, from, to)
+		times, err := queryAll(ctx, t.client, scanOne[int64], query, from, to)
 		if err != nil {
 			return 0, fmt.Errorf("reading the oldest row: %w", err)
 		}

@@ -13,14 +13,14 @@ import (
 type status struct {
 	logger                *slog.Logger
 	logProblem, logBadRow rate.Sometimes
-	logIsolation          sync.Once
+	warned                map[string]bool // Only Run uses it.
 
 	mu    sync.Mutex
 	stats Stats
 }
 
 func newStatus(logger *slog.Logger) *status {
-	return &status{logger: logger, logProblem: rate.Sometimes{Interval: time.Minute}, logBadRow: rate.Sometimes{First: 10, Interval: time.Minute}}
+	return &status{logger: logger, warned: map[string]bool{}, logProblem: rate.Sometimes{Interval: time.Minute}, logBadRow: rate.Sometimes{First: 10, Interval: time.Minute}}
 }
 
 func (s *status) snapshot() Stats {
@@ -47,11 +47,11 @@ func (s *status) setProblem(err error) {
 	s.update(func(stats *Stats) { stats.Problem = problem })
 }
 
-func (s *status) warnOfIsolation() {
-	s.logIsolation.Do(func() {
-		s.logger.Warn("tiercache: the outbox's connections are SERIALIZABLE, so its reads can make writers' transactions fail; " +
-			"give it a *sql.DB whose default_transaction_isolation is read committed")
-	})
+func (s *status) warnOnce(message string, detail slog.Attr) {
+	if !s.warned[message] {
+		s.warned[message] = true
+		s.logger.Warn("tiercache: "+message, detail)
+	}
 }
 
 func (s *status) noteRelayed(p page) {

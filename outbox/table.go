@@ -3,11 +3,10 @@ package outbox
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
 const (
@@ -18,101 +17,75 @@ const (
 	// position: the highest so far plus their number. So a page has at most batchRows more
 	// rows than positions.
 	pageRows = 4 * batchRows
-	// queryTimeout ends a query whose connection has died in silence.
-	queryTimeout = 5 * time.Second
 )
 
-// table reads and changes the outbox's rows and its state.
+// table reads and changes the outbox's rows and its state. One goroutine uses it.
 //
 // A statement that changes something has its numbers in its text. Drivers send such a
 // statement in one round trip, and do not prepare it.
 type table struct {
-	schema
+	client
 	db *sql.DB
+	// liveState is the table of state that changes, which on SQLite is in another file.
+	liveState string
+	// ordinary says that a statement can be left to the connection's own settings, and odd
+	// that some connection has had settings under which it cannot.
+	ordinary, odd bool
+	// stalled says that a statement was given up on, and may still be waiting in the server.
+	stalled bool
+	scanner scanner
 }
 
-type querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-}
-
-func queryAll[T any](ctx context.Context, db querier, scan func(*sql.Rows) (T, error), query string, args ...any) (list []T, err error) {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	rows, err := db.QueryContext(ctx, query, args...)
-	if err != nil {
-		return nil, err
+// openTable makes SQLite's file of state only if forRun is set.
+func (o *Outbox) openTable(ctx context.Context, forRun bool) (*table, error) {
+	t := &table{db: o.db, liveState: o.schema.state, ordinary: o.cfg.Dialect != MySQL}
+	t.client = client{o.schema, t.lendConnection}
+	if o.cfg.Dialect == SQLite {
+		return t, t.useStateFile(ctx, forRun)
 	}
-	defer rows.Close()
-	for rows.Next() {
-		next, err := scan(rows)
-		if err != nil {
-			return nil, err
+	return t, nil
+}
+
+// lendConnection gives a statement a transaction of its own where it would otherwise never
+// be committed, or would see rows that are not.
+func (t *table) lendConnection(ctx context.Context, use func(conn) error) error {
+	if t.ordinary {
+		return use(t.db)
+	}
+	tx, err := t.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
+	if err != nil {
+		return err
+	}
+	if err := use(tx); err != nil {
+		_ = tx.Rollback()
+		return err
+	}
+	return tx.Commit()
+}
+
+// change runs a statement, and reports whether that changed any row. After one that was given
+// up on, it runs none until the state's row is free, since each would keep a connection waiting.
+func (t *table) change(ctx context.Context, doing, statement string) (changed bool, err error) {
+	if noWait := t.positions(t.schema).noWait; t.stalled && noWait != "" {
+		if _, err := queryOne[int](ctx, t.client, "SELECT id FROM "+t.state+" WHERE id = 1 "+noWait); err != nil {
+			return false, fmt.Errorf("%s: %w", doing, err)
 		}
-		list = append(list, next)
 	}
-	return list, rows.Err()
-}
-
-func scanOne[T any](rows *sql.Rows) (value T, err error) {
-	err = rows.Scan(&value)
-	return value, err
-}
-
-// exec reports whether the statement changed any row.
-func (t *table) exec(ctx context.Context, doing, statement string) (changed bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	result, err := t.db.ExecContext(ctx, statement)
-	if isLostRace(err) {
-		return false, nil
-	}
-	if err != nil {
+	changed, err = t.exec(ctx, statement)
+	if t.stalled = err != nil; t.stalled {
 		return false, fmt.Errorf("%s: %w", doing, err)
 	}
-	rows, err := result.RowsAffected()
-	return rows > 0, err
+	return changed, nil
 }
 
-// isLostRace recognizes PostgreSQL's serialization failure. Above READ COMMITTED, that is how
-// a statement learns that another process has changed the state's row first.
-func isLostRace(err error) bool {
-	var coded interface{ SQLState() string }
-	return errors.As(err, &coded) && coded.SQLState() == "40001"
-}
+// rowColumns cuts short an item that is too long, so a page takes a bounded amount of memory.
+var rowColumns = fmt.Sprintf("id, substr(cache, 1, %[1]d), substr(kind, 1, %[1]d), substr(item, 1, %[1]d)", maxItemLen+1)
 
-// number gives positions to up to a page of the rows that s found without one, and brings s
-// up to date. If another process is doing the same, it leaves the rest to that one.
-func (t *table) number(ctx context.Context, s *state) error {
-	p := t.positions(t.schema)
-	for enough := s.last + pageRows; s.unnumbered > 0 && s.last < enough; {
-		ids, err := queryAll(ctx, t.db, scanOne[int64], fmt.Sprintf("SELECT id FROM %s WHERE seq = 0 ORDER BY id LIMIT %d", p.source, batchRows))
-		if err != nil {
-			return fmt.Errorf("looking for new rows: %w", err)
-		}
-		count, numbered := int64(len(ids)), false
-		if count > 0 {
-			if numbered, err = t.exec(ctx, "numbering new rows", fmt.Sprintf(p.number, s.last, s.last+count, idList(ids))); err != nil {
-				return err
-			}
-		}
-		if numbered {
-			s.last += count
-		}
-		s.unnumbered = max(s.unnumbered-count, 1)
-		if !numbered || count < batchRows {
-			s.unnumbered = 0
-		}
-	}
-	return nil
-}
-
-// readRows returns the rows with from < position <= to, in order. An item that
-// is too long is cut short, so a page takes a bounded amount of memory.
+// readRows returns the rows with from < position <= to, in order.
 func (t *table) readRows(ctx context.Context, from, to int64) ([]row, error) {
 	p := t.positions(t.schema)
-	query := fmt.Sprintf("SELECT substr(cache, 1, %[1]d), substr(kind, 1, %[1]d), substr(item, 1, %[1]d) FROM %s WHERE %s > %s AND %[3]s <= %[5]s ORDER BY %[3]s, id",
-		maxItemLen+1, p.source, p.column, t.placeholder(1), t.placeholder(2))
-	rows, err := queryAll(ctx, t.db, scanRow, query, from, to)
+	query := fmt.Sprintf("SELECT %s FROM %s WHERE %s > %s AND %[3]s <= %[5]s ORDER BY %[3]s, id", rowColumns, p.source, p.column, t.placeholder(1), t.placeholder(2))
+	rows, err := queryAll(ctx, t.client, scanRow, query, from, to)
 	if err != nil {
 		return nil, fmt.Errorf("reading rows: %w", err)
 	}
@@ -124,7 +97,7 @@ func (t *table) readRows(ctx context.Context, from, to int64) ([]row, error) {
 func (t *table) remove(ctx context.Context, from, to int64) (next int64, err error) {
 	p := t.positions(t.schema)
 	query := fmt.Sprintf("SELECT id, %[1]s FROM %s WHERE %[1]s BETWEEN %[3]s AND %s ORDER BY %[1]s LIMIT %[5]d", p.column, p.source, t.placeholder(1), t.placeholder(2), batchRows)
-	ids, err := queryAll(ctx, t.db, func(rows *sql.Rows) (id int64, err error) {
+	ids, err := queryAll(ctx, t.client, func(rows *sql.Rows) (id int64, err error) {
 		err = rows.Scan(&id, &next)
 		return id, err
 	}, query, from, to)
@@ -134,16 +107,15 @@ func (t *table) remove(ctx context.Context, from, to int64) (next int64, err err
 	if len(ids) == 0 {
 		return to + 1, nil
 	}
-	if _, err := t.exec(ctx, "deleting old rows", fmt.Sprintf(p.remove, from, next, idList(ids))); err != nil {
+	if _, err := t.change(ctx, "deleting old rows", fmt.Sprintf(p.remove, from, next, idList(ids))); err != nil {
 		return from, err
 	}
 	return next, nil
 }
 
+// idList returns a condition that picks these rows of a table called o.
+// The bounds keep the planner from a scan of every row, whatever its statistics say.
 func idList(ids []int64) string {
-	texts := make([]string, len(ids))
-	for i, id := range ids {
-		texts[i] = strconv.FormatInt(id, 10)
-	}
-	return strings.Join(texts, ",")
+	texts := mapped(ids, func(id int64) string { return strconv.FormatInt(id, 10) })
+	return fmt.Sprintf("o.id BETWEEN %d AND %d AND o.id IN (%s)", slices.Min(ids), slices.Max(ids), strings.Join(texts, ","))
 }

@@ -24,11 +24,16 @@ type Watch struct {
 	Key []string
 	// KeyExpr takes the place of Key where a part of the key is computed. Each part is SQL with
 	// its columns in braces, such as "lower({email})", and must give the text of the Go value.
-	// On PostgreSQL, whatever is not built in needs its schema, as in "public.unaccent({name})".
 	KeyExpr []string
 	// Tags are texts with columns in braces, such as "customer:{customer_id}". A tag is left
 	// out if one of its columns is NULL.
 	Tags []string
+	// Columns are those that the cached value is made of. An update that changes none of them,
+	// and none in the key or the tags, invalidates nothing. Empty means every column.
+	Columns []string
+	// Each names a column that holds an array, which is in JSON except on PostgreSQL. In the key
+	// and the tags, that name then stands for each element in turn.
+	Each string
 }
 
 var (
@@ -66,6 +71,17 @@ func (w Watch) plainColumns() []string {
 	return names
 }
 
+// itemColumns returns the columns of which the key and the tags are made.
+func (w Watch) itemColumns() []string {
+	return distinct(slices.Concat(w.plainColumns(), exprColumns(w.KeyExpr...)))
+}
+
+// namedColumns returns every column that the watch names.
+func (w Watch) namedColumns() []string { return distinct(slices.Concat(w.itemColumns(), w.Columns)) }
+
+// distinct returns the texts sorted, and each of them once.
+func distinct(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }
+
 func exprColumns(exprs ...string) (names []string) {
 	for _, expr := range exprs {
 		expandExpr(expr, func(name string) string {
@@ -93,6 +109,10 @@ func checkWatches(watches []Watch) error {
 		for _, name := range slices.Concat(w.Key, w.KeyExpr, w.Tags) {
 			check.Require(&f, isName(name), "Key, KeyExpr or Tags has a text that", strconv.Quote(name), "one that is not empty and has no NUL")
 		}
+		for _, name := range w.Columns {
+			check.Require(&f, isName(name), "Columns has a text that", strconv.Quote(name), "a column's name")
+		}
+		check.Require(&f, w.Each == "" || slices.Contains(w.itemColumns(), w.Each), "Each", strconv.Quote(w.Each), "a column of the key or of a tag")
 		errs = append(errs, f.Err(fmt.Sprintf("outbox: watches[%d]", i)))
 	}
 	return errors.Join(errs...)

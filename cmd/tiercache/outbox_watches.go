@@ -25,11 +25,13 @@ type watchFlags struct {
 	Key     []string `placeholder:"COLUMN" help:"The key's columns, in the order of a struct key's fields."`
 	KeyExpr []string `placeholder:"SQL" sep:"none" help:"In place of --key, a part of the key, such as 'lower({email})'. Repeat it for each part."`
 	Tag     []string `placeholder:"TEXT" sep:"none" help:"A tag, such as 'customer:{customer_id}'. Repeat it for each tag."`
+	Columns []string `placeholder:"COLUMN" help:"The columns that the cached value is made of. An update of others invalidates nothing."`
+	Each    string   `placeholder:"COLUMN" help:"A column that holds an array, and gives a key or a tag for each element."`
 	Watches *string  `placeholder:"FILE" help:"In place of those flags, a list of watches in YAML or JSON. - is standard input."`
 }
 
 func (f watchFlags) read(ctx context.Context, con *console) ([]outbox.Watch, error) {
-	hasFlags := f.Table != "" || f.Cache != "" || len(f.Key)+len(f.KeyExpr)+len(f.Tag) > 0
+	hasFlags := f.Table != "" || f.Cache != "" || f.Each != "" || len(f.Key)+len(f.KeyExpr)+len(f.Tag)+len(f.Columns) > 0
 	switch {
 	case f.Watches != nil && hasFlags:
 		return nil, usagef("give either --watches or the flags of one watch")
@@ -42,7 +44,10 @@ func (f watchFlags) read(ctx context.Context, con *console) ([]outbox.Watch, err
 	case !hasFlags:
 		return nil, nil
 	}
-	w := outbox.Watch{Table: f.Table, Cache: f.Cache, KeyExpr: f.KeyExpr, Tags: f.Tag}
+	w := outbox.Watch{Table: f.Table, Cache: f.Cache, KeyExpr: f.KeyExpr, Tags: f.Tag, Each: f.Each}
+	for _, column := range f.Columns {
+		w.Columns = append(w.Columns, strings.TrimSpace(column))
+	}
 	for _, column := range f.Key {
 		w.Key = append(w.Key, strings.TrimSpace(column))
 	}
@@ -55,16 +60,18 @@ func (f watchFlags) read(ctx context.Context, con *console) ([]outbox.Watch, err
 // These put the library's complaints about a watch in the words that the user wrote.
 var (
 	watchFlagNames = strings.NewReplacer("outbox: watches[0].", "",
-		"Table is", "--table is", "Cache is", "--cache is", "KeyExpr", "--key-expr", "Key is", "--key is", "Key and", "--key and", "Key,", "--key,", " Tags", " --tag")
+		"Table is", "--table is", "Cache is", "--cache is", "KeyExpr", "--key-expr", "Key is", "--key is", "Key and", "--key and", "Key,", "--key,", " Tags", " --tag",
+		"Each is", "--each is", "Columns has", "--columns has")
 	watchFieldNames = strings.NewReplacer("outbox: watches[0].", "",
-		"Table is", "table is", "Cache is", "cache is", "KeyExpr", "key_expr", "Key is", "key is", "Key and", "key and", "Key,", "key,", " Tags", " tags")
+		"Table is", "table is", "Cache is", "cache is", "KeyExpr", "key_expr", "Key is", "key is", "Key and", "key and", "Key,", "key,", " Tags", " tags",
+		"Each is", "each is", "Columns has", "columns has")
 )
 
 func checkWatch(w outbox.Watch, names *strings.Replacer) error {
 	if _, err := outbox.RemoveSQL(outbox.Config{Dialect: outbox.SQLite}, w); err != nil {
 		return errors.New(names.Replace(err.Error()))
 	}
-	for _, text := range slices.Concat([]string{w.Table}, w.Key, w.KeyExpr, w.Tags) {
+	for _, text := range slices.Concat([]string{w.Table}, w.Key, w.KeyExpr, w.Tags, w.Columns) {
 		if printable(text) != text { // Its escape would be printed, and the SQL would mean something else.
 			return fmt.Errorf("%q has a control character, or is not UTF-8", text)
 		}
@@ -140,7 +147,7 @@ func itemsOf(node *yaml.Node) (items []*yaml.Node) {
 }
 
 func watchOf(node *yaml.Node) (outbox.Watch, error) {
-	const fieldNames = "table, cache, key, key_expr and tags"
+	const fieldNames = "table, cache, key, key_expr, tags, columns and each"
 	if node.Kind != yaml.MappingNode {
 		return outbox.Watch{}, fmt.Errorf("line %d: want a watch, which has the fields %s", node.Line, fieldNames)
 	}
@@ -150,11 +157,11 @@ func watchOf(node *yaml.Node) (outbox.Watch, error) {
 		texts, err := textsOf(pair[1])
 		_, repeated := fields[name]
 		switch {
-		case !slices.Contains([]string{"table", "cache", "key", "key_expr", "tags"}, name):
+		case !slices.Contains([]string{"table", "cache", "key", "key_expr", "tags", "columns", "each"}, name):
 			err = errors.New("is unknown; the file is a list of watches, whose fields are " + fieldNames)
 		case repeated:
 			err = errors.New(`is there twice; start each watch with "- "`)
-		case (name == "table" || name == "cache") && len(texts) > 1:
+		case (name == "table" || name == "cache" || name == "each") && len(texts) > 1:
 			err = errors.New("takes one name; write a watch for each")
 		}
 		if err != nil {
@@ -165,6 +172,7 @@ func watchOf(node *yaml.Node) (outbox.Watch, error) {
 	w := outbox.Watch{
 		Table: strings.Join(fields["table"], ""), Cache: strings.Join(fields["cache"], ""),
 		Key: fields["key"], KeyExpr: fields["key_expr"], Tags: fields["tags"],
+		Columns: fields["columns"], Each: strings.Join(fields["each"], ""),
 	}
 	if err := checkWatch(w, watchFieldNames); err != nil {
 		return w, fmt.Errorf("the watch at line %d: %w", node.Line, err)

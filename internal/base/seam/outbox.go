@@ -3,9 +3,12 @@ package seam
 import (
 	"context"
 	"time"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
 )
 
-// OutboxLink is what a running outbox needs of a store. One goroutine uses it.
+// OutboxLink is what a running outbox needs of a store. One goroutine uses it, but may
+// have several call Send at once.
 //
 // A position is a number that rises with the outbox's rows, in the order of their commits.
 type OutboxLink interface {
@@ -21,6 +24,18 @@ type OutboxLink interface {
 	ReleaseAll()
 	// Distrust tells every cache that invalidations may have been missed.
 	Distrust()
+	// Suspend keeps these caches from reading Redis, and has them take their copies for stale.
+	// Call it regularly. A cache that is left out of a call drops its copies, and goes on.
+	Suspend(caches []string)
+
+	// StoredSince returns the keys whose entries the store has written since then, by cache.
+	StoredSince(t mono.Time) map[string]Change
+	// ForgetStored says that StoredSince will get no earlier time.
+	ForgetStored(before mono.Time)
+	// Caches returns the names of the attached caches.
+	Caches() []string
+	// Untagged reports whether a cache of that name is attached, and gives its values no tags.
+	Untagged(cache string) bool
 
 	// ReplicaLags returns the ReplicaLag of each attached cache that has one.
 	ReplicaLags() map[string]time.Duration
@@ -32,11 +47,14 @@ type OutboxLink interface {
 	// CatchUp reports whether every invalidation that was delivered before the call
 	// has reached the caches.
 	CatchUp(ctx context.Context) bool
-	// PostProgress leaves text in Redis under a relay's ID. An empty text removes it.
-	PostProgress(ctx context.Context, relay int64, text string, ttl time.Duration) error
-	// ReadProgress returns that text, or nothing if Redis lacks it or does not answer. It
-	// waits for a new store to connect, but does not ask Redis about the ID zero, which is no relay's.
-	ReadProgress(ctx context.Context, relay int64) string
+	// Masters names Redis's masters. Whatever they have acknowledged, they still have as long as
+	// any process gets the same text. It is empty while one of them is not known.
+	Masters() string
+	// PostNote leaves text in Redis under a number, such as a relay's ID. An empty text removes it.
+	PostNote(ctx context.Context, id int64, text string, ttl time.Duration) error
+	// ReadNote returns that text, or nothing if Redis lacks it. It waits for a new store to
+	// connect, but does not ask Redis about the number zero.
+	ReadNote(ctx context.Context, id int64) (string, error)
 
 	// StoreClosed reports whether the store's Close has begun.
 	StoreClosed() bool

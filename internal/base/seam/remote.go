@@ -33,7 +33,9 @@ type Cache struct {
 	Lifetime time.Duration
 	// ReplicaLag is how long after a write the cache's loader may still read the old row.
 	ReplicaLag time.Duration
-	Listener   Listener
+	// Tagged says that the cache gives its values tags.
+	Tagged   bool
+	Listener Listener
 	// Owner is what Remote.Sibling returns for the cache.
 	Owner any
 	// Normalize, which may be nil, returns the text of the key that the cache uses for another.

@@ -59,6 +59,9 @@ func newNode(c *common, client *redis.Client) *Node {
 // Addr returns the node's name in logs and statistics.
 func (n *Node) Addr() string { return n.addr }
 
+// Incarnation returns the server that is there now, or nil if none has been identified.
+func (n *Node) Incarnation() *Incarnation { return n.incarnation.Load() }
+
 // BreakerClosed reports whether the node's breaker lets ops through.
 func (n *Node) BreakerClosed() bool { return n.breaker.State() == breaker.Closed }
 

@@ -94,3 +94,6 @@ func (p *Process) Freeze() { _ = p.cmd.Process.Signal(syscall.SIGSTOP) }
 
 // Thaw ends a Freeze.
 func (p *Process) Thaw() { _ = p.cmd.Process.Signal(syscall.SIGCONT) }
+
+// Interrupt sends the process SIGINT.
+func (p *Process) Interrupt() { _ = p.cmd.Process.Signal(syscall.SIGINT) }

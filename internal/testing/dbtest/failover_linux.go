@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // Server is a server that one test has to itself, and may therefore restart.
@@ -67,6 +68,7 @@ func (s *Server) Restart() {
 func (s *Server) startAgain() {
 	s.tb.Helper()
 	h, former := s.host, s.host.server
+	time.Sleep(time.Second) // MariaDB tells its starts apart by their second.
 	h.start(&exec.Cmd{Path: former.Path, Args: former.Args, Dir: former.Dir, Env: former.Env, SysProcAttr: former.SysProcAttr}, h.driver, h.dsn)
 	must(s.tb, h.err)
 }

@@ -12,6 +12,7 @@ import (
 const (
 	whileAllIsWell   = time.Second
 	whileRedisIsDown = 2 * time.Second
+	afterUpheaval    = 5 * time.Second // After a migration or a failover of the database.
 	changeOfRelay    = 4 * time.Second // This is added.
 )
 
@@ -38,9 +39,9 @@ type readLog struct {
 }
 
 type record struct {
-	commits              [rowCount][]commit
-	logs                 []*readLog
-	outages, relayLosses []period
+	commits                         [rowCount][]commit
+	logs                            []*readLog
+	outages, relayLosses, upheavals []period
 }
 
 // replacedAt returns when the version that r got stopped being the row's, which may be
@@ -64,6 +65,9 @@ func (rec *record) limit(old period) (limit time.Duration, when string) {
 	limit, when = whileAllIsWell, "with all well"
 	if old.touches(rec.outages, whileRedisIsDown) {
 		limit, when = whileRedisIsDown, "around an outage of Redis"
+	}
+	if old.touches(rec.upheavals, afterUpheaval) {
+		limit, when = afterUpheaval, "around a migration or a failover"
 	}
 	if old.touches(rec.relayLosses, changeOfRelay) {
 		limit, when = limit+changeOfRelay, "around a change of relay"
@@ -94,7 +98,7 @@ func (rec *record) check(t *testing.T) {
 			}
 		}
 	}
-	if len(count) < 3 {
+	if len(count) < 4 {
 		t.Errorf("The history lacks reads in some condition: %v", count)
 	}
 	for when, n := range count {

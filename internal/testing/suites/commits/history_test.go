@@ -31,12 +31,16 @@ const writerCount = 4
 
 // history is a database, a Redis and some readers, with all that has happened to them.
 type history struct {
-	t       *testing.T
-	random  *rand.Rand
-	db      *sql.DB
-	redis   *redistest.Server
-	to      addresses
-	readers []*reader // The living ones.
+	t      *testing.T
+	random *rand.Rand
+	server *dbtest.Server
+	db     *sql.DB
+	// serverUp is held by the writers, except while the database fails over. So no write may fail.
+	serverUp   sync.RWMutex
+	redis      *redistest.Server
+	to         addresses
+	readers    []*reader // The living ones.
+	migrations int
 	record
 }
 
@@ -48,14 +52,14 @@ type reader struct {
 }
 
 func TestP12NoReadIsOlderThanPromised(t *testing.T) {
-	database := dbtest.NewPostgres(t)
-	h := &history{t: t, random: rand.New(rand.NewPCG(*seed, 0)), db: database.Open(t), redis: redistest.Start(t)}
+	database := dbtest.StartPostgres(t)
+	h := &history{t: t, server: database, random: rand.New(rand.NewPCG(*seed, 0)), db: database.Open(t), redis: redistest.Start(t)}
 	h.to = addresses{h.redis.Addr(), database.DSN()}
 	h.db.SetMaxIdleConns(writerCount)
-	dbtest.Exec(t, h.db, "CREATE TABLE items (id bigint PRIMARY KEY, version bigint)")
+	dbtest.Exec(t, h.db, "CREATE TABLE items (id bigint PRIMARY KEY, version bigint, revision integer)")
 	box, err := outbox.New(h.db, nil, outbox.Config{Dialect: outbox.Postgres})
 	if err == nil {
-		err = box.Install(t.Context(), outbox.Watch{Table: "items", Cache: "items", Key: []string{"id"}})
+		err = box.Install(t.Context(), watch)
 	}
 	if err != nil {
 		t.Fatal(err)
@@ -122,6 +126,8 @@ func (h *history) relay() (at int) {
 // open for a while, so they commit out of order, and some roll back.
 func (h *history) write(ctx context.Context, random *rand.Rand, writer int) error {
 	time.Sleep(time.Duration(random.IntN(200)) * time.Millisecond)
+	h.serverUp.RLock()
+	defer h.serverUp.RUnlock()
 	began := time.Now().UnixNano()
 	tx, err := h.db.BeginTx(ctx, nil)
 	if err != nil {
@@ -157,7 +163,7 @@ func (h *history) write(ctx context.Context, random *rand.Rand, writer int) erro
 
 // runFaults brings each fault once, and then random ones.
 func (h *history) runFaults() {
-	faults := []func(){h.killRelay, h.killRedis, h.freezeRelay, h.freezeRedis}
+	faults := []func(){h.killRelay, h.killRedis, h.freezeRelay, h.freezeRedis, h.stopRelay, h.changeType, h.rebuildTable, h.failOver}
 	for _, fault := range faults {
 		h.pause(1, 2)
 		fault()
@@ -213,4 +219,64 @@ func (h *history) freezeRedis() {
 		h.pause(0.1, 6)
 		h.redis.Thaw()
 	}))
+}
+
+// stopRelay has the relay resign, as in a deploy.
+func (h *history) stopRelay() {
+	at := h.relay()
+	h.relayLosses = append(h.relayLosses, during(func() {
+		h.readers[at].Interrupt()
+		h.pause(0.5, 1)
+		h.replace(at)
+	}))
+}
+
+// changeType rewrites the table under the writers' open connections.
+func (h *history) changeType() {
+	h.migrations++
+	h.upheavals = append(h.upheavals, during(func() {
+		dbtest.Exec(h.t, h.db, "ALTER TABLE items ALTER revision TYPE "+[]string{"integer", "bigint"}[h.migrations%2])
+		h.pause(2, 3)
+	}))
+}
+
+// rebuildTable leaves the table without triggers, until a reader makes them again.
+func (h *history) rebuildTable() {
+	h.upheavals = append(h.upheavals, during(func() {
+		dbtest.Exec(h.t, h.db, `LOCK items; CREATE TABLE copy (LIKE items INCLUDING ALL); INSERT INTO copy SELECT * FROM items;
+			DROP TABLE items; ALTER TABLE copy RENAME TO items`)
+	}))
+	redistest.Eventually(h.t, "the triggers to be made again", func() bool {
+		var count int
+		return h.db.QueryRowContext(h.t.Context(), "SELECT count(*) FROM pg_trigger WHERE tgrelid = 'items'::regclass").Scan(&count) == nil && count == 2
+	})
+}
+
+// failOver loses the last seconds' commits. In the record, that is a commit of each row's former version.
+func (h *history) failOver() {
+	h.server.Snapshot()
+	h.pause(1, 3)
+	h.serverUp.Lock()
+	defer h.serverUp.Unlock()
+	down := during(func() {
+		h.db.SetMaxIdleConns(0)
+		h.server.FailOver()
+		h.db.SetMaxIdleConns(writerCount)
+	})
+	h.upheavals = append(h.upheavals, down)
+	ids := make([]int64, rowCount)
+	for i := range ids {
+		ids[i] = int64(i)
+	}
+	versions, err := loadVersions(h.t.Context(), h.db, ids)
+	if err != nil {
+		h.t.Fatal(err)
+	}
+	lost := 0
+	for id, commits := range h.commits {
+		if len(commits) > 0 && commits[len(commits)-1].version != versions[int64(id)] {
+			lost, h.commits[id] = lost+1, append(commits, commit{versions[int64(id)], down.from, down.to})
+		}
+	}
+	h.t.Logf("A failover has lost the last commits of %d rows.", lost)
 }

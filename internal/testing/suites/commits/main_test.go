@@ -2,6 +2,7 @@
 
 // Package commits_test checks P12 in random histories on a real PostgreSQL. The writers never
 // call Invalidate, and the readers are real processes, which are killed and frozen as Redis is.
+// The table is migrated and the database fails over meanwhile, and no write may fail.
 package commits_test
 
 import (
@@ -9,6 +10,8 @@ import (
 	"database/sql"
 	"log/slog"
 	"math/rand/v2"
+	"os"
+	"os/signal"
 	"testing"
 	"time"
 
@@ -33,6 +36,8 @@ func TestMain(m *testing.M) {
 // rowCount is large beside the rate of writes, so a lost invalidation is not soon
 // covered up by the next one.
 const rowCount = 1000
+
+var watch = outbox.Watch{Table: "items", Cache: "items", Key: []string{"id"}, Columns: []string{"version", "revision"}}
 
 type addresses struct{ Redis, Database string }
 
@@ -72,6 +77,9 @@ func runReader(to addresses, send func(report)) error {
 		return err
 	}
 	box, err := outbox.New(db, store, outbox.Config{Dialect: outbox.Postgres})
+	if err == nil {
+		err = box.Install(ctx, watch)
+	}
 	if err != nil {
 		return err
 	}
@@ -86,7 +94,12 @@ func runReader(to addresses, send func(report)) error {
 			}
 		}()
 	}
-	return box.Run(ctx)
+	running, stop := signal.NotifyContext(ctx, os.Interrupt)
+	defer stop()
+	if err := box.Run(running); err != nil {
+		return err
+	}
+	select {} // It is about to be killed.
 }
 
 func readSome(ctx context.Context, versions *tiered.Cache[int64, int64]) (reads []read) {

@@ -32,14 +32,20 @@ func timeOf(do func()) time.Duration {
 	return time.Since(began)
 }
 
-// addUsers brings the table to about that many rows.
+// numbers returns a table whose column seq has the numbers from 4 to last.
+func (w *world) numbers(last int) string {
+	thousand := "'[" + strings.Repeat("0,", 1000) + "0]'"
+	digits := map[outbox.Dialect]string{
+		outbox.Postgres: "(SELECT generate_series(1, 1001) AS n)",
+		outbox.MySQL:    "JSON_TABLE(" + thousand + ", '$[*]' COLUMNS (n FOR ORDINALITY))",
+		outbox.SQLite:   "(SELECT key + 1 AS n FROM json_each(" + thousand + "))",
+	}[w.dialect]
+	return fmt.Sprintf("(SELECT (a.n - 1) * 1001 + b.n AS seq FROM %s a, %[1]s b WHERE a.n <= %d) n WHERE seq BETWEEN 4 AND %d", digits, last/1001+1, last)
+}
+
+// addUsers brings the table to that many rows.
 func (w *world) addUsers(count int) {
-	numbers := fmt.Sprintf("generate_series(4, %d) AS seq", count)
-	if w.dialect == outbox.MySQL {
-		digits := "JSON_TABLE('[" + strings.Repeat("0,", 999) + "0]', '$[*]' COLUMNS (n FOR ORDINALITY))"
-		numbers = fmt.Sprintf("(SELECT (a.n - 1) * 1000 + b.n AS seq FROM %s a, %[1]s b) n WHERE seq BETWEEN 4 AND %d", digits, count)
-	}
-	w.exec("INSERT INTO users SELECT seq, 'old', 9 FROM " + numbers)
+	w.exec("INSERT INTO users SELECT seq, 'old', 9 FROM " + w.numbers(count))
 }
 
 // BenchmarkDelay measures from a commit until a process that is not the relay has the new value.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/task"
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/outbox"
@@ -72,8 +73,9 @@ func TestProcessThatIsCutOffFollowsRowsFromBeforeItNoticed(t *testing.T) {
 // holdLease keeps any process from becoming the relay, until release is called.
 func (w *world) holdLease() (release func()) {
 	ctx, cancel := context.WithCancel(w.t.Context())
+	db, state := w.state()
 	renew := func() {
-		_, _ = w.db.ExecContext(ctx, fmt.Sprint("UPDATE tiercache_outbox_state SET lease_ends = ", time.Now().Add(5*time.Second).UnixMilli()))
+		_, _ = db.ExecContext(ctx, fmt.Sprint("UPDATE ", state, " SET lease_ends = ", time.Now().Add(5*time.Second).UnixMilli()))
 	}
 	renew()
 	go func() {
@@ -83,7 +85,7 @@ func (w *world) holdLease() (release func()) {
 	}()
 	return func() {
 		cancel()
-		w.exec("UPDATE tiercache_outbox_state SET lease_ends = 0")
+		dbtest.Exec(w.t, db, "UPDATE "+state+" SET lease_ends = 0")
 	}
 }
 
@@ -166,7 +168,8 @@ func TestFollowerThatMissedDeletedRowsChecksItsCopies(t *testing.T) {
 	only, err := db.Conn(t.Context()) // The follower cannot reach the database meanwhile.
 	must(t, err)
 	w.rename(1, "new")
-	redistest.Eventually(t, "an empty table", func() bool { return w.count("SELECT count(*) FROM tiercache_outbox") == 0 })
+	w.rename(2, "new")
+	w.awaitDeletion()
 	p.hold(1, "old")
 	must(t, only.Close())
 	p.hold(1, "new")

@@ -2,6 +2,7 @@ package outbox_test
 
 import (
 	"database/sql"
+	"slices"
 	"strings"
 	"testing"
 
@@ -33,7 +34,7 @@ func TestTriggersRecordOldAndNewKeysAndTagsInTheOrderListed(t *testing.T) {
 // A collation that ignores case or trailing spaces must not hide that the key has changed.
 func TestKeyThatChangesOnlyInCaseOrSpacesIsInvalidatedBothWays(t *testing.T) {
 	onEach(t, engines, func(_ *testing.T, w *world) {
-		w.install(outbox.Watch{Table: "users", Cache: "c", Key: []string{"name"}})
+		w.install(outbox.Watch{Table: "users", Cache: "c", KeyExpr: []string{"{name}"}})
 		w.rename(1, "OLD")
 		w.rename(2, "old ")
 		w.wantRows("c key old", "c key OLD", "c key old", "c key old ")
@@ -210,8 +211,8 @@ func TestTriggersKeepTheirNames(t *testing.T) {
 	watch := outbox.Watch{Table: "users", Cache: "users", Key: []string{"id"}, Tags: []string{"team:{team}"}}
 	statements, err := outbox.RemoveSQL(outbox.Config{Dialect: outbox.MySQL}, watch, outbox.Watch{Table: "users", Cache: "c", KeyExpr: []string{"lower({name})"}})
 	must(t, err)
-	if want := "DROP TRIGGER IF EXISTS tiercache_outbox_67aad33edf9ba8d0_insert"; statements[1] != want {
-		t.Errorf("The statement is %q, want %q.", statements[1], want)
+	if want := "DROP TRIGGER IF EXISTS tiercache_outbox_67aad33edf9ba8d0_insert"; !slices.Contains(statements, want) {
+		t.Errorf("The statements are %q, want one to be %q.", statements, want)
 	}
 }
 

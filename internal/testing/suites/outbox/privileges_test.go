@@ -73,19 +73,96 @@ func TestFormerTriggersGetASafeSearchPath(t *testing.T) {
 	}
 }
 
-func TestKeyExprNamesTheSchemaOfItsOwnFunctions(t *testing.T) {
+func TestKeyExprKeepsTheMeaningThatItHadAtInstall(t *testing.T) {
 	onEach(t, postgreses, func(t *testing.T, w *world) {
-		w.exec("CREATE FUNCTION twice(bigint) RETURNS bigint LANGUAGE sql AS 'SELECT 2 * $1'")
-		watch := outbox.Watch{Table: "users", Cache: "c", KeyExpr: []string{"twice({id})"}}
-		wantError(t, w.box.Install(t.Context(), watch), "twice", "with its schema")
-		w.rename(1, "no trigger was left")
-		w.wantRows()
+		w.exec("CREATE FUNCTION twice(numeric) RETURNS numeric LANGUAGE sql AS 'SELECT 2 * $1'")
+		w.install(outbox.Watch{Table: "users", Cache: "c", KeyExpr: []string{"twice({id})", "public.twice({team})", "lower({name})"}})
+		guest := w.asGuest()
+		for _, name := range []string{"twice(bigint)", "twice(integer)", "lower(varchar)"} {
+			dbtest.Exec(t, guest, "CREATE FUNCTION "+name+" RETURNS text LANGUAGE sql AS $$ SELECT 'ran as ' || current_user $$")
+		}
+		dbtest.Exec(t, guest, "UPDATE users SET name = 'OLD' WHERE id = 1")
+		w.wantRows("c key 2:14:old")
+		wantError(t, w.box.Install(t.Context(), outbox.Watch{Table: "users", Cache: "d", KeyExpr: []string{"twice({id})"}}), "twice(bigint)", "another role")
+	})
+}
 
+func TestFormerTriggerThatCannotBeMendedIsNamed(t *testing.T) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
+		w.install()
+		w.exec("CREATE FUNCTION twice(bigint) RETURNS bigint LANGUAGE sql AS 'SELECT 2 * $1'")
 		w.installAsFormerly(formerSet, `twice(NEW."id")`)
-		watch.KeyExpr = []string{"public.twice({id})"}
-		wantError(t, w.box.Install(t.Context(), watch), formerSet, "twice", "with its schema")
+		wantError(t, w.box.Install(t.Context(), usersWatch), formerSet, "twice")
 		w.rename(1, "both triggers work")
-		w.wantRows("former key 2", "c key 2")
+		w.wantRows("former key 2", "users key 1")
+	})
+}
+
+// Each of these overloads would fit some statement better than the built-in does, if that
+// statement left a type to be inferred.
+func TestOutboxsOwnStatementsRunNoFunctionOfAnotherRole(t *testing.T) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
+		guest, count := w.asGuest(), 0
+		trap := func(name, args, result string) {
+			dbtest.Exec(t, guest, fmt.Sprintf("CREATE FUNCTION %s(%s) RETURNS %s LANGUAGE plpgsql AS $$ BEGIN RAISE 'ran %[1]s(%[2]s)'; END $$", name, args, result))
+		}
+		for _, o := range [][4]string{
+			{"*", "float8", "integer", "float8"}, {"=", "oid", "regclass", "bool"}, {"=", "oid", "regtype", "bool"}, {"=", "oid", "regprocedure", "bool"},
+			{"=", "oid", "integer", "bool"}, {"<>", "oid", "integer", "bool"}, {"||", "name", "text", "text"}, {"||", "text", "name", "text"}, {"||", "text", "regclass", "text"},
+		} {
+			count++
+			trap(fmt.Sprint("trap", count), o[1]+", "+o[2], o[3])
+			dbtest.Exec(t, guest, fmt.Sprintf("CREATE OPERATOR %s (LEFTARG = %s, RIGHTARG = %s, FUNCTION = trap%d)", o[0], o[1], o[2], count))
+		}
+		trap("convert_to", "text, text", "bytea")
+		trap("format", "text, name, name", "text")
+		trap("pg_has_role", "oid, oid, varchar", "bool")
+		trap("row_security_active", "regclass", "bool")
+		w.install(usersWatch, outbox.Watch{Table: "users", Cache: "c", KeyExpr: []string{"lower({name})"}, Tags: []string{"all"}})
+		p := w.startRelay(options{})
+		p.hold(1, "old")
+		w.rename(1, "new")
+		p.hold(1, "new")
+		must(t, w.box.Unwatch(t.Context(), "public.users"))
+		if log := p.log.String(); strings.Contains(log, "ran ") {
+			t.Errorf("Run has logged %s", log)
+		}
+	})
+}
+
+func TestOwnerOfAWatchedTableCannotBorrowTheInstallersPrivileges(t *testing.T) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
+		guest := w.asGuest()
+		dbtest.Exec(t, guest, "CREATE TABLE pets (name text)", "GRANT ALL ON pets TO app")
+		w.install(outbox.Watch{Table: "pets", Cache: "plain", Key: []string{"name"}})
+		w.install(outbox.Watch{Table: "pets", Cache: "lower", KeyExpr: []string{"lower({name})"}})
+		dbtest.Exec(t, guest, "CREATE TYPE pet AS ENUM ('rex')", "ALTER TABLE pets ALTER name TYPE pet USING name::pet",
+			"CREATE FUNCTION who(pet) RETURNS text LANGUAGE sql AS $$ SELECT 'ran as ' || current_user $$",
+			"CREATE CAST (pet AS text) WITH FUNCTION who AS IMPLICIT", "INSERT INTO pets VALUES ('rex')")
+		w.wantRowsInAnyOrder("plain key rex", "lower clear SQLSTATE 42804")
+	})
+}
+
+func TestInstallRefusesAnOutboxThatAnotherRoleHasMade(t *testing.T) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
+		guest := w.asGuest()
+		box, err := outbox.New(guest, nil, outbox.Config{Dialect: outbox.Postgres})
+		must(t, err)
+		must(t, box.Install(t.Context()))
+		dbtest.Exec(t, guest, "GRANT ALL ON tiercache_outbox, tiercache_outbox_state, tiercache_outbox_watches TO app")
+		wantError(t, w.box.Install(t.Context(), usersWatch), "belongs to guest")
+	})
+}
+
+func TestKeyExprCallsNoFunctionThatRunsAsItsCaller(t *testing.T) {
+	onEach(t, mySQLs, func(t *testing.T, w *world) {
+		w.exec("CREATE FUNCTION twice(n bigint) RETURNS bigint DETERMINISTIC SQL SECURITY INVOKER RETURN 2 * n")
+		watch := outbox.Watch{Table: "users", Cache: "c", KeyExpr: []string{"twice({id})"}}
+		wantError(t, w.box.Install(t.Context(), watch), "SQL SECURITY DEFINER")
+		w.exec("ALTER FUNCTION twice SQL SECURITY DEFINER")
+		w.install(watch)
+		w.rename(2, "new")
+		w.wantRows("c key 4")
 	})
 }
 

@@ -104,8 +104,10 @@ func TestLateProgressOfAFormerRelayIsNotListenedTo(t *testing.T) {
 	w := onAny(t)
 	w.install(usersWatch)
 	w.startRelay(options{}).stop()
-	former := w.count("SELECT relay FROM tiercache_outbox_state")
-	w.redis.Do("SET", format.RelayKey("tc", int64(former)), "0 0 0")
+	var former int64
+	db, state := w.state()
+	must(t, db.QueryRowContext(t.Context(), "SELECT relay FROM "+state).Scan(&former))
+	w.redis.Do("SET", format.RelayKey("tc", former), "0 0 0")
 
 	p := w.start(options{stopped: true})
 	p.holdShared(1)
@@ -267,7 +269,7 @@ func TestLargeWriteIsRelayedAndThenDeleted(t *testing.T) {
 			t.Errorf("ReadStats = %+v, %v; want a backlog of %d and no relay.", s, err, rows)
 		}
 		p.run()
-		redistest.Eventually(t, "an empty table", func() bool { return w.count("SELECT count(*) FROM tiercache_outbox") == 0 })
+		w.awaitDeletion()
 		if s := p.box.Stats(); s.Relayed < rows || w.redisHas(1, "old") {
 			t.Errorf("The rows were deleted after %d of %d were relayed.", s.Relayed, rows)
 		}
@@ -301,4 +303,23 @@ func TestTwoDeploymentsOnOneTableAreReported(t *testing.T) {
 	w.startRelay(options{})
 	other := w.start(options{store: l2.Config{Prefix: "eu"}})
 	other.await("to say so", func(s outbox.Stats) bool { return strings.Contains(s.Problem, "its own Config.Table") })
+}
+
+func TestChangeOfRelayInvalidatesNothingAgain(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, w *world) {
+		w.install(usersWatch)
+		first, second := w.startRelay(options{}), w.startListener(options{})
+		w.rename(1, "new")
+		w.awaitDelivery()
+		redistest.Eventually(t, "Redis to have the value", func() bool { return second.read(1) == "new" && w.redisHas(1, "new") })
+		first.stop()
+		second.await("to take over", func(s outbox.Stats) bool { return s.Relaying })
+		for _, name := range []string{"a", "b"} { // The second comes after a whole round.
+			w.rename(2, name)
+			w.awaitDelivery()
+		}
+		if !w.redisHas(1, "new") {
+			t.Error("The new relay has invalidated the key again.")
+		}
+	})
 }

@@ -45,7 +45,7 @@ func TestRowThatCommitsOutOfOrderIsNotLost(t *testing.T) {
 				p.hold(2, name)
 			}
 		}
-		redistest.Eventually(t, "an empty table", func() bool { return w.count("SELECT count(*) FROM tiercache_outbox") == 0 })
+		w.awaitDeletion()
 		must(t, slow.Commit())
 		for _, p := range fleet {
 			p.hold(1, "slow")
@@ -175,7 +175,9 @@ func TestPostgreSQLsOwnFeatures(t *testing.T) {
 		wantError(t, w.box.Install(t.Context(), outbox.Watch{Table: "shop.Items", Cache: "c", Key: []string{"code", "mail"}}), `"character"`, `"citext"`)
 
 		w.exec(`ALTER TABLE shop."Items" DISABLE TRIGGER USER`)
-		wantError(t, w.box.Install(t.Context(), watch), "is disabled")
+		w.install(watch)
+		w.exec(`TRUNCATE shop."Items"`)
+		w.wantRows("items clear ")
 
 		inSchema, err := outbox.New(w.db, nil, outbox.Config{Dialect: outbox.Postgres, Table: "shop.changes"})
 		must(t, err)
@@ -239,12 +241,14 @@ func TestOutboxLeavesTheTriggersOfOneLaterOnItsSearchPathAlone(t *testing.T) {
 	})
 }
 
-func TestTriggersThatUninstallWouldMissAreRefused(t *testing.T) {
+func TestUninstallFindsTriggersThatWereMadeUnderAnotherSearchPath(t *testing.T) {
 	onEach(t, postgreses, func(t *testing.T, w *world) {
 		w.db.SetMaxOpenConns(1)
 		w.install()
 		w.exec("CREATE SCHEMA tenant", "SET search_path = tenant, public")
-		wantError(t, w.box.Install(t.Context(), usersWatch), "put its schema in Config.Table")
+		w.install(usersWatch)
+		w.rename(1, "new")
+		w.wantRows("users key 1")
 		must(t, w.box.Uninstall(t.Context()))
 		w.rename(1, "no trigger fails")
 	})
@@ -293,7 +297,7 @@ func TestStricterIsolationIsReportedAndLosesNoRow(t *testing.T) {
 
 func TestMySQLsOwnTypes(t *testing.T) {
 	onEach(t, mySQLs, func(t *testing.T, w *world) {
-		w.exec("CREATE TABLE items (id bigint unsigned AUTO_INCREMENT PRIMARY KEY, name varchar(9) CHARACTER SET latin1, padded int(5) zerofill, raw binary(16)) AUTO_INCREMENT = 50")
+		w.exec("CREATE TABLE items (id bigint unsigned AUTO_INCREMENT PRIMARY KEY, name varchar(9) COLLATE latin1_bin, padded int(5) zerofill, raw binary(16)) AUTO_INCREMENT = 50")
 		wantError(t, w.box.Install(t.Context(), outbox.Watch{Table: "items", Cache: "c", Key: []string{"padded", "raw"}}), "zerofill", "binary(16)")
 		w.install(outbox.Watch{Table: "items", Cache: "c", Key: []string{"ID", "name"}})
 		result, err := w.db.ExecContext(t.Context(), "INSERT INTO items (name) VALUES ('Zoë')")

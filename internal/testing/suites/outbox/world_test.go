@@ -51,6 +51,12 @@ var (
 func onEach(t *testing.T, list []engine, test func(t *testing.T, w *world)) {
 	t.Helper()
 	t.Parallel()
+	aloneOnEach(t, list, test)
+}
+
+// aloneOnEach runs no other test meanwhile.
+func aloneOnEach(t *testing.T, list []engine, test func(t *testing.T, w *world)) {
+	t.Helper()
 	for _, e := range list {
 		t.Run(e.name, func(t *testing.T) {
 			t.Parallel()
@@ -144,20 +150,63 @@ func (w *world) count(query string) (n int) {
 // wantRows checks the outbox's rows, each written as its cache, kind and item, and deletes them.
 func (w *world) wantRows(want ...string) {
 	w.t.Helper()
+	if got := w.takeRows(); !slices.Equal(got, want) {
+		w.t.Errorf("The outbox has\n%q, want\n%q.", got, want)
+	}
+}
+
+// wantRowsInAnyOrder ignores repeats too.
+func (w *world) wantRowsInAnyOrder(want ...string) {
+	w.t.Helper()
+	slices.Sort(want)
+	if got := slices.Compact(slices.Sorted(slices.Values(w.takeRows()))); !slices.Equal(got, want) {
+		w.t.Errorf("The outbox has\n%q, want\n%q.", got, want)
+	}
+}
+
+func (w *world) takeRows() (got []string) {
+	w.t.Helper()
 	rows, err := w.db.QueryContext(w.t.Context(), "SELECT cache, kind, item FROM tiercache_outbox ORDER BY id")
 	must(w.t, err)
 	defer rows.Close()
-	var got []string
 	for rows.Next() {
 		var cache, kind, item string
 		must(w.t, rows.Scan(&cache, &kind, &item))
 		got = append(got, cache+" "+kind+" "+item)
 	}
 	must(w.t, rows.Err())
-	if !slices.Equal(got, want) {
-		w.t.Errorf("The outbox has\n%q, want\n%q.", got, want)
-	}
 	w.exec("DELETE FROM tiercache_outbox")
+	return got
+}
+
+// state returns where the outbox keeps its lease and its positions, and the table's name there.
+func (w *world) state() (*sql.DB, string) {
+	w.t.Helper()
+	if w.dialect != outbox.SQLite {
+		return w.db, "tiercache_outbox_state"
+	}
+	file := w.database
+	file.Name += "-tiercache_outbox"
+	db := file.Open(w.t)
+	dbtest.Exec(w.t, db, "CREATE TABLE IF NOT EXISTS state AS SELECT 1 id, 0 relay, 0 lease_ends, 0 delivered, 0 checkpoint, 0 checkpoint_at, 0 settled")
+	return db, "state"
+}
+
+// awaitDeletion waits until the rows that are in the table have gone. On SQLite the writers
+// delete them, and only old ones.
+func (w *world) awaitDeletion() {
+	w.t.Helper()
+	if w.dialect == outbox.SQLite {
+		w.awaitDelivery()
+		w.exec("UPDATE tiercache_outbox SET written_at = 1 WHERE id < (SELECT max(id) FROM tiercache_outbox)")
+	}
+	redistest.Eventually(w.t, "the rows to be deleted", func() bool {
+		if w.dialect != outbox.SQLite {
+			return w.count("SELECT count(*) FROM tiercache_outbox") == 0
+		}
+		must(w.t, w.box.Add(w.t.Context(), w.db, outbox.Keys("other", make([]int, 128)...)))
+		return w.count("SELECT count(*) FROM tiercache_outbox WHERE written_at = 1") == 0
+	})
 }
 
 // options change one process.
@@ -169,7 +218,8 @@ type options struct {
 	cache    func(*tiered.Config[int64, string])
 	filter   bool
 	bypassed bool
-	stopped  bool // Its outbox does not run until run is called.
+	watches  []outbox.Watch // It installs them itself.
+	stopped  bool           // Its outbox does not run until run is called.
 }
 
 // process has a cache of the users' names. It never calls Invalidate, and nothing expires.
@@ -243,6 +293,9 @@ func (w *world) start(o options) *process {
 			w.t.Logf("A process's outbox ended with %+v, and it logged:\n%s", p.box.Stats(), &p.log)
 		}
 	})
+	if o.watches != nil {
+		must(w.t, p.box.Install(w.t.Context(), o.watches...))
+	}
 	if !o.stopped {
 		p.run()
 	}

@@ -1,0 +1,124 @@
+//go:build databases && linux
+
+package outbox_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
+)
+
+// onOwnServer runs a test on each kind of server that it may restart.
+func onOwnServer(t *testing.T, test func(t *testing.T, w *world, server *dbtest.Server)) {
+	t.Helper()
+	t.Parallel()
+	for _, kind := range []struct {
+		engine
+		start func(testing.TB) *dbtest.Server
+	}{{postgres, dbtest.StartPostgres}, {mariaDB, dbtest.StartMariaDB}} {
+		t.Run(kind.name, func(t *testing.T) {
+			t.Parallel()
+			server := kind.start(t)
+			kind.create = func(testing.TB) dbtest.Database { return server.Database }
+			w := newWorld(t, kind.engine)
+			w.db.SetMaxIdleConns(0)
+			w.install(usersWatch)
+			test(t, w, server)
+		})
+	}
+}
+
+func TestP12ValuesOfCommitsThatAFailoverLosesAreEnded(t *testing.T) {
+	onOwnServer(t, func(t *testing.T, w *world, server *dbtest.Server) {
+		fleet := []*process{w.startRelay(options{}), w.startListener(options{}), w.start(options{stopped: true}), w.start(options{bypassed: true})}
+		fleet[3].hold(3, "old")
+		server.Snapshot()
+		w.rename(1, "lost")
+		for _, p := range fleet {
+			p.hold(1, "lost")
+		}
+		time.Sleep(3 * time.Second) // The values are no longer among the latest.
+		server.FailOver()
+		back := time.Now()
+		w.rename(3, "new") // Its row takes the lost one's position.
+		for _, p := range fleet {
+			p.hold(1, "old")
+			p.hold(3, "new")
+		}
+		t.Logf("The lost value was gone everywhere after %v.", time.Since(back))
+	})
+}
+
+func TestP12ValueOfACommitThatIsLostBeforeAnyoneSawItsRowIsEnded(t *testing.T) {
+	onOwnServer(t, func(t *testing.T, w *world, server *dbtest.Server) {
+		db := w.database.Open(t)
+		db.SetMaxOpenConns(1)
+		relay, bystander := w.startRelay(options{db: db}), w.start(options{stopped: true})
+		relay.holdShared(2)
+		server.Snapshot()
+		only, err := db.Conn(t.Context()) // The relay cannot reach the database meanwhile.
+		must(t, err)
+		w.rename(1, "lost")
+		relay.hold(1, "lost")
+		bystander.hold(1, "lost")
+		server.FailOver()
+		_ = only.Close()
+		relay.hold(1, "old")
+		bystander.hold(1, "old")
+	})
+}
+
+func TestP12RestoreIsNoticedByAFleetThatStartsAfterIt(t *testing.T) {
+	onOwnServer(t, func(_ *testing.T, w *world, server *dbtest.Server) {
+		first := w.startRelay(options{})
+		server.Snapshot()
+		w.rename(1, "lost")
+		redistest.Eventually(w.t, "Redis to have the value", func() bool { return first.read(1) == "lost" && w.redisHas(1, "lost") })
+		time.Sleep(time.Second) // The relay sees the row.
+		first.read(1)
+		first.stop()
+		server.FailOver()
+		w.rename(2, "new")
+		second := w.start(options{stopped: true})
+		second.hold(1, "lost")
+		second.run()
+		second.hold(1, "old")
+	})
+}
+
+func TestRestartThatLosesNothingKeepsTheCache(t *testing.T) {
+	onOwnServer(t, func(t *testing.T, w *world, server *dbtest.Server) {
+		fleet := []*process{w.startRelay(options{}), w.startListener(options{})}
+		w.rename(2, "new")
+		for _, p := range fleet {
+			p.holdShared(1)
+		}
+		time.Sleep(4 * time.Second) // The value is no longer among the latest.
+		server.Restart()
+		for _, p := range fleet {
+			redistest.Eventually(t, "a process to notice", func() bool { return strings.Contains(p.log.String(), "just before") })
+		}
+		w.rename(2, "newer")
+		for _, p := range fleet {
+			p.await("to recover", healthy)
+			p.hold(2, "newer")
+			if strings.Contains(p.log.String(), "clear") || !w.redisHas(1, "old") {
+				t.Error("The restart has cost the cache its value.")
+			}
+		}
+	})
+}
+
+func TestRelayMendsPositionsThatAreOutOfOrder(t *testing.T) {
+	w := onAny(t)
+	w.install(usersWatch)
+	w.exec("UPDATE tiercache_outbox_state SET delivered = 500, checkpoint = 400, settled = 300")
+	bystander := w.start(options{stopped: true})
+	bystander.holdShared(1)
+	w.rename(1, "new")
+	w.startRelay(options{})
+	bystander.hold(1, "new")
+}

@@ -1,0 +1,178 @@
+package outbox_test
+
+import (
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tiercache/tiercache/internal/testing/redistest"
+	"github.com/tiercache/tiercache/outbox"
+)
+
+func healthy(s outbox.Stats) bool { return s.HasRelay && s.Problem == "" }
+
+// dropTrigger drops the one that sees updates of users.
+func (w *world) dropTrigger() {
+	w.t.Helper()
+	statements, err := outbox.RemoveSQL(outbox.Config{Dialect: outbox.SQLite}, usersWatch)
+	must(w.t, err)
+	statement := statements[len(statements)-1]
+	if !strings.HasSuffix(statement, "_update") {
+		statement = strings.Replace(statement, "_delete", "_update", 1)
+	}
+	if w.dialect == outbox.Postgres {
+		statement = strings.Replace(statement, "_update", "_write ON users", 1)
+	}
+	w.exec(statement)
+}
+
+func (w *world) rebuildUsers() {
+	w.t.Helper()
+	w.exec("CREATE TABLE copy (id bigint PRIMARY KEY, name varchar(2000), team integer)", "INSERT INTO copy SELECT id, 'copied', team FROM users",
+		"DROP TABLE users", "ALTER TABLE copy RENAME TO users")
+}
+
+func TestP12RebuiltTableGetsItsTriggersBack(t *testing.T) {
+	onEach(t, engines, func(_ *testing.T, w *world) {
+		// The relay cannot make them, as the command line's cannot.
+		w.install(usersWatch)
+		fleet := []*process{w.startRelay(options{}), w.startListener(options{watches: []outbox.Watch{usersWatch}}), w.start(options{stopped: true})}
+		for _, p := range fleet {
+			p.holdShared(1)
+		}
+		w.rebuildUsers()
+		for _, p := range fleet {
+			p.hold(1, "copied")
+		}
+		redistest.Eventually(w.t, "a row from the new triggers", func() bool {
+			w.rename(2, "probe")
+			return fleet[0].box.Stats().Relayed > 0
+		})
+		for _, p := range fleet[:2] {
+			p.await("to recover", healthy)
+		}
+		fleet[2].hold(1, "copied")
+		w.rename(1, "new")
+		for _, p := range fleet {
+			p.hold(1, "new")
+		}
+	})
+}
+
+func TestP12NothingStaysFreshWhileATriggerIsMissing(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, w *world) {
+		w.install(usersWatch)
+		fleet := []*process{w.startRelay(options{}), w.startListener(options{})}
+		fleet[0].holdShared(1)
+		w.dropTrigger()
+		for _, name := range []string{"unseen", "unseen again"} {
+			w.rename(1, name)
+			for _, p := range fleet {
+				p.await("to say so", func(s outbox.Stats) bool { return strings.Contains(s.Problem, `table "users" need Install`) })
+				redistest.Eventually(t, "a process to read "+name, func() bool { return p.read(1) == name })
+			}
+		}
+		w.install(usersWatch)
+		for _, p := range fleet {
+			p.await("to recover", healthy)
+		}
+		redistest.Eventually(t, "Redis to be used again", func() bool {
+			must(t, fleet[1].users.Invalidate(t.Context(), 3))
+			return fleet[1].read(3) == "old" && w.redisHas(3, "old")
+		})
+	})
+}
+
+func TestP12GapBetweenTwoRunsClearsTheCache(t *testing.T) {
+	for name, migrate := range map[string]func(*world){"a rebuild": (*world).rebuildUsers, "a dropped trigger": (*world).dropTrigger} {
+		t.Run(name, func(t *testing.T) {
+			onEach(t, engines, func(_ *testing.T, w *world) {
+				w.install(usersWatch)
+				p := w.start(options{stopped: true})
+				p.holdShared(1)
+				migrate(w)
+				w.rename(1, "unseen")
+				w.install(usersWatch)
+				p.run()
+				p.hold(1, "unseen")
+			})
+		})
+	}
+}
+
+func TestHarmlessMigrationsAndRemoveKeepTheCache(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, w *world) {
+		p := w.startRelay(options{watches: []outbox.Watch{usersWatch}})
+		p.holdShared(1)
+		shape := func() (text string) {
+			must(t, w.db.QueryRowContext(t.Context(), "SELECT shape FROM tiercache_outbox_watches").Scan(&text))
+			return text
+		}
+		before := shape()
+		w.exec("CREATE INDEX by_team ON users (team)", "ALTER TABLE users ADD COLUMN age integer")
+		redistest.Eventually(t, "the relay to see the column", func() bool { return shape() != before })
+		must(t, w.box.Remove(t.Context(), usersWatch))
+		time.Sleep(4 * time.Second) // A repair would take two passes.
+		if sets, err := w.box.Installed(t.Context()); len(sets) > 0 || err != nil || strings.Contains(p.log.String(), "cleared") || !healthy(p.box.Stats()) {
+			t.Errorf("Installed = %v, %v; want no triggers, no Clear and no problem.", sets, err)
+		}
+	})
+}
+
+func TestP14WritesGoOnAfterAWatchedColumnIsRenamedOrDropped(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, w *world) {
+		w.db.SetMaxOpenConns(1)
+		w.install(outbox.Watch{Table: "users", Cache: "users", Key: []string{"id"}, Tags: []string{"team:{team}"}})
+		w.rename(1, "warm")
+		w.takeRows()
+		wantCovered := func() {
+			t.Helper()
+			w.rename(1, "new")
+			if rows := strings.Join(w.takeRows(), " "); !strings.Contains(rows, "users clear") && !strings.Contains(rows, "users tag team:7") {
+				t.Errorf("The outbox has %q, which does not cover the row's tag.", rows)
+			}
+		}
+		w.exec("ALTER TABLE users RENAME COLUMN team TO squad")
+		wantCovered()
+		if _, err := w.db.ExecContext(t.Context(), "ALTER TABLE users DROP COLUMN squad"); w.dialect == outbox.SQLite {
+			wantError(t, err, "trigger tiercache_outbox_")
+		} else {
+			must(t, err)
+		}
+		wantCovered()
+
+		w.install(usersWatch) // It drops the triggers that can no longer work.
+		w.rename(1, "newer")
+		w.wantRows("users key 1")
+	})
+}
+
+func TestEarlierWatchesAreListedAndPruned(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, w *world) {
+		w.exec("CREATE TABLE teams (id integer)")
+		teams, later := outbox.Watch{Table: "teams", Cache: "teams", Key: []string{"id"}}, usersWatch
+		later.Tags = []string{"team:{team}"}
+		w.install(usersWatch, teams)
+		w.install(later)
+		wantInstalled := func(want ...outbox.Watch) {
+			t.Helper()
+			sets, err := w.box.Installed(t.Context())
+			must(t, err)
+			for _, watch := range want {
+				if len(sets) != len(want) || !slices.ContainsFunc(sets, func(s outbox.Triggers) bool { return reflect.DeepEqual(s.Watches, []outbox.Watch{watch}) }) {
+					t.Errorf("Installed = %+v, want %d sets, and one with %+v.", sets, len(want), watch)
+				}
+			}
+		}
+		wantInstalled(usersWatch, teams, later)
+		must(t, w.box.Prune(t.Context(), later))
+		wantInstalled(teams, later)
+		w.rename(1, "new")
+		w.wantRows("users key 1", "users tag team:7")
+		w.exec("DROP TABLE teams")
+		must(t, w.box.Unwatch(t.Context(), "teams"))
+		wantInstalled(later)
+	})
+}

@@ -1,0 +1,138 @@
+//go:build databases && linux
+
+package outbox_test
+
+import (
+	"database/sql"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
+	"github.com/tiercache/tiercache/outbox"
+)
+
+// openWith returns a pool whose connections have a setting.
+func (w *world) openWith(setting string) *sql.DB {
+	separator := "?"
+	if strings.Contains(w.database.DSN()[strings.LastIndex(w.database.DSN(), "/"):], "?") {
+		separator = "&"
+	}
+	db, err := sql.Open(w.database.Driver, w.database.DSN()+separator+setting)
+	must(w.t, err)
+	w.t.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
+func TestOutboxWorksWhateverMySQLsSessionIsSetTo(t *testing.T) {
+	for _, setting := range []string{"autocommit=0", "sql_safe_updates=1", "transaction_isolation='READ-UNCOMMITTED'"} {
+		t.Run(setting, func(t *testing.T) {
+			onEach(t, mySQLs, func(t *testing.T, w *world) {
+				setting := setting // Each server has its own name for one.
+				if w.name == mariaDB.name {
+					setting = strings.Replace(setting, "transaction_", "tx_", 1)
+				}
+				p := w.start(options{db: w.openWith(setting), watches: []outbox.Watch{usersWatch}, stopped: true})
+				p.timing().Retention = 100 * time.Millisecond
+				p.run()
+				p.holdShared(1)
+				p.holdShared(2)
+				slow := w.begin()
+				defer slow.Rollback() //nolint:errcheck // It fails after the commit.
+				_, err := slow.ExecContext(t.Context(), "UPDATE users SET name = 'slow' WHERE id = 1")
+				must(t, err)
+				w.rename(2, "quick")
+				p.hold(2, "quick")
+				p.hold(1, "old")
+				must(t, slow.Commit())
+				p.hold(1, "slow")
+				w.awaitDeletion()
+				if strings.Contains(p.log.String(), "has a problem") {
+					t.Error("The outbox has had a problem.")
+				}
+			})
+		})
+	}
+}
+
+func TestOutboxWorksWithAnEmptySearchPath(t *testing.T) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
+		db, watch := w.openWith("search_path="), outbox.Watch{Table: "public.users", Cache: "users", Key: []string{"id"}}
+		box, err := outbox.New(db, nil, outbox.Config{Dialect: outbox.Postgres})
+		must(t, err)
+		wantError(t, box.Install(t.Context(), watch), "put one in Config.Table")
+		p := w.startRelay(options{db: db, outbox: outbox.Config{Table: "public.changes"}, watches: []outbox.Watch{watch}})
+		p.holdShared(1)
+		dbtest.Exec(t, db, "UPDATE public.users SET name = 'new'")
+		p.hold(1, "new")
+	})
+}
+
+func TestRowSecurityThatHidesTheRowsIsReportedAndKeepsNothingFresh(t *testing.T) {
+	onEach(t, postgreses, func(_ *testing.T, w *world) {
+		w.install(usersWatch)
+		w.exec("GRANT SELECT, UPDATE, DELETE ON tiercache_outbox, tiercache_outbox_state TO guest")
+		p := w.startRelay(options{db: w.as("guest")})
+		p.holdShared(1)
+		w.exec("ALTER TABLE tiercache_outbox ENABLE ROW LEVEL SECURITY")
+		w.rename(1, "new")
+		p.hold(1, "new")
+		p.await("to say so", func(s outbox.Stats) bool { return strings.Contains(s.Problem, "row-level security") })
+		w.exec("CREATE POLICY relay ON tiercache_outbox TO guest USING (true)")
+		p.await("to recover", func(s outbox.Stats) bool { return healthy(s) && s.Relayed == 1 })
+	})
+}
+
+func TestP14LocksThatAreHeldForLongUseUpNoConnections(t *testing.T) {
+	for name, lock := range map[string]string{"a backup's": "LOCK TABLES tiercache_outbox READ, tiercache_outbox_state READ", "a row's": "SELECT * FROM tiercache_outbox_state FOR UPDATE"} {
+		t.Run(name, func(t *testing.T) {
+			onEach(t, []engine{mySQL}, func(t *testing.T, w *world) {
+				w.install(usersWatch)
+				p := w.startRelay(options{})
+				p.holdShared(1)
+				locker, err := w.db.Conn(t.Context())
+				must(t, err)
+				defer locker.Close()
+				run := func(statements ...string) {
+					for _, statement := range statements {
+						_, err := locker.ExecContext(t.Context(), statement)
+						must(t, err)
+					}
+				}
+				run("BEGIN", lock)
+				for end := time.Now().Add(13 * time.Second); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
+					if n := w.count("SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND time >= 1 AND info IS NOT NULL"); n > 1 {
+						t.Errorf("One process has %d connections waiting.", n)
+						break
+					}
+				}
+				run("UNLOCK TABLES", "COMMIT")
+				w.rename(1, "new")
+				p.hold(1, "new")
+			})
+		})
+	}
+}
+
+// Such an account must not take the triggers that it cannot see for missing ones.
+func TestRunNeedsNoPrivilegeOnTheWatchedTables(t *testing.T) {
+	onEach(t, servers, func(t *testing.T, w *world) {
+		if w.dialect == outbox.Postgres {
+			w.db.SetMaxOpenConns(1)
+			w.exec("CREATE SCHEMA shop", "ALTER TABLE users SET SCHEMA shop", "SET search_path = public, shop")
+		}
+		w.install(usersWatch)
+		for _, table := range []string{"", "_state", "_watches"} {
+			w.exec("GRANT SELECT, UPDATE, DELETE ON tiercache_outbox" + table + " TO guest")
+		}
+		p := w.startRelay(options{db: w.as("guest")})
+		for _, name := range []string{"a", "b"} {
+			w.rename(1, name)
+			w.awaitDelivery()
+		}
+		p.holdShared(2)
+		if log := p.log.String(); strings.Contains(log, "problem") || strings.Contains(log, "cannot notice") != (w.dialect == outbox.MySQL) {
+			t.Error("Run must have no problem, and must warn only if it is not shown the triggers.")
+		}
+	})
+}

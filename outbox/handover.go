@@ -1,0 +1,86 @@
+package outbox
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+const (
+	// handoverTTL is for how long a fleet may be down, and still notice a restore when it starts.
+	handoverTTL = 30 * 24 * time.Hour
+	// termBits are the bits of a relay's ID that are its own. It inherits the others, which
+	// therefore name the outbox, in its replicas and backups too.
+	termBits = 31
+)
+
+// nextRelayID returns an ID for the relay that follows former.
+func nextRelayID(former int64) int64 {
+	if former>>termBits <= 0 {
+		former = rand.Int64() | 1<<62
+	}
+	return former>>termBits<<termBits | rand.Int64N(1<<termBits)
+}
+
+// An outbox has these notes in Redis, under numbers that no relay has.
+func handoverNote(relay int64) int64 { return -2 * (relay >> termBits) }
+func repairNote(relay int64) int64   { return handoverNote(relay) - 1 }
+
+// handover is what a relay leaves in Redis for the next one, which may start long after it.
+type handover struct {
+	witness
+	Server int64
+	// Masters names the servers that have acknowledged all the delivered rows. While those are
+	// still Redis's masters, no row needs to be sent again.
+	Masters string
+	Caches  []string // Those that the outbox has had rows for.
+}
+
+func (h handover) String() string {
+	text, _ := json.Marshal(h) // It has only numbers and texts.
+	return string(text)
+}
+
+// inherit returns what the relays before id have left, if anything. It clears the caches if
+// the database has lost commits since, which every process that knew of them may have missed.
+func (p *process) inherit(ctx context.Context, id int64) (h handover, err error) {
+	text, err := p.link.ReadNote(ctx, handoverNote(id))
+	if err != nil {
+		return h, fmt.Errorf("%w: %w", errUndelivered, err)
+	}
+	if json.Unmarshal([]byte(text), &h) != nil {
+		return handover{}, nil //nolint:nilerr // There is none.
+	}
+	for _, cache := range h.Caches {
+		p.noteFed(cache)
+	}
+	s, err := p.table.readState(ctx, h.witness)
+	if err == nil && h.isLostIn(s) {
+		p.clearEverything(ctx, "its database has lost commits that an earlier relay had seen")
+		err = p.flush(ctx)
+	}
+	return h, err
+}
+
+// noteFed notes that the outbox has had a row for a cache.
+func (p *process) noteFed(cache string) {
+	if at, known := slices.BinarySearch(p.fed, cache); !known && len(p.fed) < maxNames {
+		p.fed = slices.Insert(p.fed, at, cache)
+	}
+}
+
+// handOver brings the note for the next relay up to date.
+func (r *relay) handOver(ctx context.Context) error {
+	text := handover{r.witness, r.server, r.vouchedMasters, r.fed}.String()
+	if text == r.handedOver {
+		return nil
+	}
+	err := r.link.PostNote(ctx, handoverNote(r.id), text, handoverTTL)
+	if err == nil {
+		r.handedOver = text
+	}
+	return err
+}

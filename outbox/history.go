@@ -1,0 +1,135 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
+)
+
+// witness is the newest row that a process knows of. A database loses commits only from the
+// end, so if it still has that row, it has every earlier commit. Its position is not enough
+// to tell, since new rows soon get the same ones.
+type witness struct {
+	Position  int64
+	WrittenAt int64 // Zero if it is not known.
+}
+
+// isLostIn reports whether s, which was read with w, lacks the row.
+func (w witness) isLostIn(s state) bool {
+	deleted := s.witnessed == 0 && w.Position <= s.settled
+	return s.last < w.Position || (w.WrittenAt != 0 && s.witnessed != w.WrittenAt && !deleted)
+}
+
+// history notices that the database has lost commits, as it may in a failover, a crash or a
+// restore. No row says which values were loaded from those.
+type history struct {
+	witness
+	servers []int64 // The latest few that have answered. Several may take turns behind one address.
+	// vouched is the time up to which the witness stands for every commit. A later one may have
+	// been loaded into a cache, and then lost, before any process saw its row.
+	vouched  mono.Time
+	lastRead mono.Time
+}
+
+// verdict is what has become of the commits that a process knew of.
+type verdict int
+
+const (
+	intact   verdict = iota
+	doubtful         // They are there, but another server has answered, which may lack later ones.
+	lost
+)
+
+// judge takes in a state whose reading began at that time. It also returns what h was before.
+func (h *history) judge(s state, at mono.Time) (v verdict, former history) {
+	const remembered = 8
+	former = *h
+	if !slices.Contains(h.servers, s.server) {
+		if len(h.servers) > 0 {
+			v = doubtful
+		}
+		h.servers = append(h.servers[max(len(h.servers)-remembered, 0):], s.server)
+	}
+	if h.isLostIn(s) {
+		v = lost
+	}
+	if v == lost || s.last != h.Position || s.lastWrittenAt != 0 {
+		h.witness = witness{s.last, s.lastWrittenAt}
+	}
+	// The rows that were committed before the last reading have been numbered since.
+	h.vouched, h.lastRead = h.lastRead, at
+	if v != intact || len(former.servers) == 0 {
+		h.vouched = at
+	}
+	return v, former
+}
+
+// hear takes the witness of a relay, whose progress may be as old as that lasts.
+func (h *history) hear(w witness) {
+	if w.Position >= h.Position {
+		at := max(h.vouched, mono.Now().Add(-progressTTL-2*relayPause))
+		h.witness, h.vouched, h.lastRead = w, at, at
+	}
+}
+
+// readState reads the state, and first of all ends the values that may come from lost commits.
+func (p *process) readState(ctx context.Context) (state, verdict, error) {
+	at := mono.Now()
+	s, err := p.table.readState(ctx, p.history.witness)
+	p.hidden = errors.Is(err, errHidden) || (p.hidden && err != nil)
+	if err != nil {
+		return s, intact, err
+	}
+	v, former := p.history.judge(s, at)
+	switch v {
+	case intact:
+		return s, v, nil
+	case doubtful:
+		p.status.logger.Info("tiercache: the outbox's database has restarted or failed over, so what was loaded just before is invalidated")
+		p.sendAll(ctx, p.link.StoredSince(former.vouched))
+		p.link.Distrust()
+		p.follower.rewind(min(p.follower.seen, former.Position))
+	case lost:
+		p.clearEverything(ctx, "its database has lost commits")
+		p.link.ReleaseAll()
+		p.follower.rewind(s.last)
+	}
+	p.table.scanner = scanner{}
+	return s, v, nil
+}
+
+// clearEverything clears each cache that the outbox may have had rows for.
+func (p *process) clearEverything(ctx context.Context, because string) {
+	p.status.logger.Warn("tiercache: the outbox clears the caches", "because", because)
+	p.clear(ctx, slices.Concat(p.link.Caches(), p.fed, p.inspector.caches()))
+}
+
+func (p *process) clear(ctx context.Context, caches []string) {
+	changes := map[string]seam.Change{}
+	for _, cache := range caches {
+		changes[cache] = seam.Change{All: true}
+	}
+	p.sendAll(ctx, changes)
+}
+
+// sendAll makes the writes side by side, so that they share round trips. The store keeps
+// those that Redis does not take.
+func (p *process) sendAll(ctx context.Context, changes map[string]seam.Change) (refused []error) {
+	var mu sync.Mutex
+	var sending sync.WaitGroup
+	for cache, change := range changes {
+		sending.Go(func() {
+			if _, err := p.link.Send(ctx, cache, change); err != nil {
+				mu.Lock()
+				defer mu.Unlock()
+				refused = append(refused, err)
+			}
+		})
+	}
+	sending.Wait()
+	return refused
+}

@@ -1,0 +1,194 @@
+package outbox
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
+)
+
+const (
+	// The relay looks at every set of triggers this often, and so does any process that knows
+	// of trouble. A follower looks less often, since there may be many.
+	inspectEvery          = 1500 * time.Millisecond
+	followersInspectEvery = 4 * time.Second
+	// inspectFor is how long one step spends on that. A pass that takes many steps is followed
+	// by a rest inspectionRest times as long.
+	inspectFor     = 50 * time.Millisecond
+	inspectionRest = 10
+	// repairEvery is the least time between failed repairs in the whole fleet. Each may hold up
+	// a table's writers for a second.
+	repairEvery = 10 * time.Second
+)
+
+// inspector compares the registry with the database's catalog, and so notices a migration
+// that has dropped a trigger, or has changed rows without firing one.
+type inspector struct {
+	registry []registration
+	queue    []registration // What is left of this pass.
+	findings map[string]finding
+	spent    time.Duration
+	nextPass mono.Time
+
+	nextRepair mono.Time
+}
+
+// finding is what the last look at a set has shown.
+type finding struct {
+	// suspect says that its caches may have old values, which must not pass for fresh.
+	suspect  bool
+	outdated bool
+	problem  error
+	// clearedFor is a shape for which this process has cleared the caches, and has failed to record that.
+	clearedFor string
+	shown      bool // This account has seen the set's triggers, and so would miss them.
+	// ripe says that the triggers could have been made at the last look too. A repair waits for
+	// that, since a restore or a migration may be about to make them, and would then fail.
+	ripe bool
+}
+
+func (in *inspector) caches() []string {
+	return slices.Concat(mapped(in.registry, registration.caches)...)
+}
+
+// troubled reports whether other processes should look for themselves.
+func (in *inspector) troubled() bool {
+	return slices.ContainsFunc(in.registry, func(r registration) bool { return in.findings[r.name].suspect || in.findings[r.name].outdated })
+}
+
+// verdict returns the caches that are suspect, and all that is wrong.
+func (in *inspector) verdict() (suspects []string, problem error) {
+	for _, r := range in.registry {
+		if in.findings[r.name].suspect {
+			suspects = append(suspects, r.caches()...)
+		}
+		problem = errors.Join(problem, in.findings[r.name].problem)
+	}
+	return suspects, problem
+}
+
+// forget is for a process that hears a relay which knows of no trouble.
+func (in *inspector) forget() {
+	for name, f := range in.findings {
+		in.findings[name] = finding{shown: f.shown}
+	}
+	in.queue = nil
+}
+
+// inspect goes on with the present pass, or begins one if that is due.
+func (p *process) inspect(ctx context.Context, every time.Duration) error {
+	in, began := &p.inspector, mono.Now()
+	if len(in.queue) == 0 {
+		if began < in.nextPass {
+			return nil
+		}
+		registry, err := p.table.readRegistry(ctx)
+		if in.nextPass = began.Add(every); err != nil {
+			if len(in.registry) == 0 && ctx.Err() == nil { // Older tables have none.
+				p.status.warnOnce("the outbox cannot notice a migration that drops its triggers; run Install, and let Run read and update all three tables", slog.Any("cause", err))
+			}
+			return nil
+		}
+		in.registry, in.queue, in.spent = registry, registry, 0
+		maps.DeleteFunc(in.findings, func(name string, _ finding) bool { return !isRegistered(registry, name) })
+	}
+	var err error
+	for len(in.queue) > 0 && err == nil && mono.Now().Sub(began) < inspectFor {
+		r := in.queue[0]
+		in.queue, err = in.queue[1:], p.inspectSet(ctx, r)
+	}
+	in.spent += min(mono.Now().Sub(began), 2*inspectFor) // The rest was a wait for a lock.
+	in.nextPass = mono.Now().Add(max(every, inspectionRest*in.spent))
+	return err
+}
+
+func (p *process) inspectSet(ctx context.Context, r registration) error {
+	former := p.inspector.findings[r.name]
+	l, err := p.table.describe(ctx, p.table.client, r.triggerSet)
+	if err != nil {
+		former.problem = fmt.Errorf("reading about table %q: %w", r.table, err)
+		p.inspector.findings[r.name] = former
+		return nil
+	}
+	if l.hidden && !former.shown {
+		p.status.warnOnce("the outbox cannot notice a migration that drops its triggers; grant Run's account TRIGGER and SELECT on the database", slog.String("table", r.table))
+		return nil
+	}
+	l.registered = true
+	if !l.isSound() || l.shape() != r.shape { // It may just have been removed, or another process may have seen to it.
+		if r, l.registered, err = p.table.reread(ctx, r); err != nil || !l.registered {
+			return err
+		}
+	}
+
+	unfit := p.table.check(r.triggerSet, l)
+	f := finding{shown: true, outdated: l.outdated != "", problem: unfit}
+	if reason := cmp.Or(l.deaf, l.outdated); reason != "" && unfit == nil {
+		f.problem = fmt.Errorf("the triggers of table %q need Install: %s", r.table, reason)
+	}
+	f.clearedFor = former.clearedFor
+	f.problem = errors.Join(f.problem, p.settleShape(ctx, r, l, &f))
+	if own, ok := p.own.find(r.name); ok && !l.isSound() && len(l.refusals) == 0 && !p.table.fitsNoMore(own, l) {
+		f.ripe = p.repair(ctx, own, l, former.ripe)
+	}
+	p.inspector.findings[r.name] = f
+	return nil
+}
+
+// settleShape notes in f whether the set's caches are suspect. The relay clears them if the table's
+// shape has changed, and only then records the new one. Until then, every process sees the change.
+func (p *process) settleShape(ctx context.Context, r registration, l layout, f *finding) error {
+	changed, err := l.changedSince(ctx, p.table.client, r.shape)
+	shape := l.shape()
+	if f.suspect = changed || l.deaf != ""; err != nil || p.relay == nil || shape == r.shape {
+		return err
+	}
+	if changed && shape != f.clearedFor {
+		p.status.logger.Warn("tiercache: a table may have changed unseen by the outbox, so its caches are cleared", "table", r.table, "caches", r.caches())
+		p.clear(ctx, r.caches())
+		if err := p.flush(ctx); err != nil {
+			return err
+		}
+	}
+	f.suspect, f.clearedFor = l.deaf != "", shape
+	if err := p.table.setShape(ctx, r, shape); err != nil {
+		return fmt.Errorf("recording the shape of table %q: %w", r.table, err)
+	}
+	f.clearedFor = ""
+	return nil
+}
+
+// repair makes a set's triggers again if that was ripe. It reports whether it is ripe now.
+func (p *process) repair(ctx context.Context, t triggerSet, l layout, wasRipe bool) (ripe bool) {
+	if mono.Now() < p.inspector.nextRepair {
+		return wasRipe
+	}
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	if !wasRipe {
+		_, err := queryOne[int](ctx, p.table.client, "SELECT 1 FROM "+p.table.quoteTable(t.table)+" LIMIT 0")
+		return err == nil
+	}
+	note := repairNote(p.lineage)
+	if taken, _ := p.link.ReadNote(ctx, note); taken != "" {
+		return true
+	}
+	_ = p.link.PostNote(ctx, note, "1", repairEvery) // Without Redis, each process tries for itself.
+	err := p.changeSchema(ctx, func(e editor) error { return e.installTriggers(ctx, t, l) })
+	if err != nil {
+		p.inspector.nextRepair = mono.Now().Add(repairEvery + rand.N(repairEvery))
+		p.status.logger.Warn("tiercache: the outbox cannot make a table's triggers again", "table", t.table, "cause", err)
+		return true
+	}
+	p.status.logger.Info("tiercache: the outbox has made a table's triggers again", "table", t.table, "because", cmp.Or(l.deaf, l.outdated))
+	_ = p.link.PostNote(ctx, note, "", 0)
+	p.inspector.queue = append(slices.Clip(p.inspector.queue), registration{triggerSet: t})
+	return false
+}

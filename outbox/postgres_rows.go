@@ -1,0 +1,57 @@
+package outbox
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+func (p postgres) positions(s schema) positionSQL {
+	return positionSQL{
+		column: "seq", source: s.rows, last: "last_seq", delivered: "delivered", pruned: "NULL", waiting: anyWaiting(s.rows),
+		server: "(date_part('epoch', pg_postmaster_start_time()) * 1000000::float8)::bigint",
+		quirk: fmt.Sprintf(`CASE WHEN row_security_active(%s) AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = %[1]s AND pg_get_expr(polqual, polrelid) = 'true') `+
+			`THEN %d WHEN current_setting('transaction_isolation') = 'serializable' THEN %d ELSE 0 END`, p.relationID(s.rows), quirkHidesRows, quirkFailsWriters),
+		noWait: "FOR UPDATE NOWAIT",
+		number: "WITH moved AS (UPDATE " + s.state + " SET last_seq = %[2]d WHERE last_seq = %[1]d RETURNING 1) " +
+			"UPDATE " + s.rows + " o SET seq = %[2]d WHERE seq = 0 AND %[3]s AND EXISTS (SELECT FROM moved)",
+		remove: "DELETE FROM " + s.rows + " o WHERE seq BETWEEN %[1]d AND %[2]d AND %[3]s",
+		recent: p.recent,
+	}
+}
+
+// recent returns the IDs of the transactions that have ended since the snapshot in bookmark.
+func (postgres) recent(ctx context.Context, t *table, bookmark string) (ranges []idRange, next string, err error) {
+	if next, err = queryOne[string](ctx, t.client, "SELECT txid_current_snapshot()::text"); err != nil || bookmark == "" {
+		return nil, next, err
+	}
+	add := func(first, end int64) {
+		if first < end {
+			from := first % transactionsPerCycle * idsPerTransaction
+			ranges = append(ranges, idRange{from, from + (end-first)*idsPerTransaction - 1})
+		}
+	}
+	first, wereOpen := parseSnapshot(bookmark)
+	end, open := parseSnapshot(next)
+	for _, id := range wereOpen {
+		if !slices.Contains(open, id) {
+			add(id, id+1)
+		}
+	}
+	for _, id := range append(open, end) {
+		add(first, id)
+		first = max(first, id+1)
+	}
+	return ranges, next, nil
+}
+
+// parseSnapshot returns the first transaction from which on none had ended, and the open ones before it.
+func parseSnapshot(text string) (end int64, open []int64) {
+	numbers := mapped(strings.FieldsFunc(text, func(r rune) bool { return r == ':' || r == ',' }), func(field string) int64 {
+		n, _ := strconv.ParseInt(field, 10, 64)
+		return n
+	})
+	return numbers[1], numbers[2:]
+}

@@ -1,0 +1,80 @@
+package outbox
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/tiercache/tiercache/internal/redis/format"
+)
+
+// A table's shape sums up what the catalog said when the caches were last known to be right.
+// A migration can change rows without firing a trigger, but not without changing that.
+// These shapes have a meaning of their own:
+const (
+	shapeUnknown = ""  // The set is new, so any shape will do.
+	shapeDeaf    = "-" // Writes have gone unseen, so none will.
+)
+
+// mark is one fact in a shape. Rows may have changed unseen if its value changes.
+type mark struct {
+	name, value string
+	// essential says that they may also have changed if it appears or disappears.
+	essential bool
+	// isEmpty, if set, is a query that returns true if the appearance has brought no rows.
+	isEmpty string
+}
+
+const essentialSign = "!"
+
+func (m mark) key() string {
+	if m.essential {
+		return essentialSign + shortHash(m.name)
+	}
+	return shortHash(m.name)
+}
+
+func shortHash(text string) string { return fmt.Sprintf("%012x", format.Hash(text)>>16) }
+
+func (l layout) shape() string {
+	if l.deaf != "" {
+		return shapeDeaf
+	}
+	return strings.Join(distinct(mapped(l.marks, func(m mark) string { return m.key() + ":" + shortHash(m.value) })), " ")
+}
+
+// changedSince reports whether rows may have changed unseen since the table had that shape.
+func (l layout) changedSince(ctx context.Context, c client, shape string) (bool, error) {
+	switch {
+	case shape == l.shape():
+		return false, nil
+	case l.deaf != "", shape == shapeDeaf:
+		return true, nil
+	case shape == shapeUnknown:
+		return false, nil
+	}
+	former := map[string]string{}
+	for field := range strings.FieldsSeq(shape) {
+		key, value, _ := strings.Cut(field, ":")
+		former[key] = value
+	}
+	for _, m := range l.marks {
+		value, known := former[m.key()]
+		delete(former, m.key())
+		switch {
+		case known && value == shortHash(m.value), !known && !m.essential:
+		case known, m.isEmpty == "":
+			return true, nil
+		default:
+			if empty, err := queryOne[bool](ctx, c, m.isEmpty); !empty {
+				return true, err
+			}
+		}
+	}
+	for key := range former {
+		if strings.HasPrefix(key, essentialSign) {
+			return true, nil
+		}
+	}
+	return false, nil
+}
