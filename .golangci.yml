@@ -142,7 +142,6 @@ linters:
             - "${base-path}/internal/limit/adaptive/**"
             - "${base-path}/internal/engine/audit/**"
             - "${base-path}/internal/limit/budget/**"
-            - "${base-path}/internal/base/repeat/**"
             - "!$test"
           deny:
             - pkg: github.com/tiercache/tiercache/bloom

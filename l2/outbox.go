@@ -138,18 +138,6 @@ func (l *outboxLink) Masters() string {
 	return strings.Join(names, " ")
 }
 
-func (l *outboxLink) ReplicaLags() map[string]time.Duration {
-	lags := map[string]time.Duration{}
-	for _, ns := range l.namespaces.all() {
-		for _, c := range ns.caches.all() {
-			if c.ReplicaLag > 0 {
-				lags[ns.name] = max(lags[ns.name], c.ReplicaLag)
-			}
-		}
-	}
-	return lags
-}
-
 func (l *outboxLink) Unused(ctx context.Context, cache string) bool {
 	if ns := l.namespaces.find(cache); ns != nil && len(ns.caches.all()) > 0 {
 		return false

@@ -93,7 +93,7 @@ func (exec pgxTx[CommandTag]) ExecContext(ctx context.Context, query string, arg
 	return driver.ResultNoRows, err
 }
 
-// Add writes changes to the outbox in tx. They are applied in their order if tx commits,
+// Add writes changes to the outbox in tx. They are applied if tx commits,
 // and not at all otherwise. If Add fails, roll tx back. It writes nothing if a key or a
 // cache's name is invalid.
 func (o *Outbox) Add(ctx context.Context, tx Tx, changes ...Change) error {

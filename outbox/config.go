@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/tiercache/tiercache/internal/base/check"
 )
@@ -21,8 +20,6 @@ const (
 	SQLite
 )
 
-const maxReplicaLag = time.Hour
-
 // tableName leaves room for the suffixes of the triggers' names, within 63 bytes.
 var tableName = regexp.MustCompile(`^([a-z_][a-z0-9_]{0,62}\.)?[a-z_][a-z0-9_]{0,35}$`)
 
@@ -34,10 +31,6 @@ type Config struct {
 	// Each Redis deployment, and each l2.Config.Prefix, needs an outbox of its own. On
 	// PostgreSQL the name may start with a schema. The default is "tiercache_outbox".
 	Table string
-	// ReplicaLag has every row applied again after that long. A cache in this process
-	// whose own ReplicaLag is longer gets that instead. So it is needed only where
-	// a process that runs the outbox lacks a cache whose loader reads a replica.
-	ReplicaLag time.Duration
 	// Logger gets changes of state. The default is slog.Default().
 	Logger *slog.Logger
 }
@@ -50,6 +43,5 @@ func (c Config) resolve() (Config, error) {
 	check.Require(&f, dialects[c.Dialect] != nil, "Dialect", c.Dialect, "outbox.Postgres, outbox.MySQL or outbox.SQLite")
 	check.Require(&f, tableName.MatchString(c.Table) && (c.Dialect == Postgres || !strings.Contains(c.Table, ".")),
 		"Table", strconv.Quote(c.Table), "up to 36 of a-z 0-9 _ that start with no digit, after a schema and a dot only on PostgreSQL")
-	check.Require(&f, c.ReplicaLag >= 0 && c.ReplicaLag <= maxReplicaLag, "ReplicaLag", c.ReplicaLag, "0 to 1h")
 	return c, f.Err("outbox: Config")
 }

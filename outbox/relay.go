@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
@@ -45,7 +44,6 @@ type relay struct {
 	server                  int64   // The database that gave the lease.
 	handedOver              string
 	express                 express
-	repeats                 repeats
 	removeFrom              int64 // No row has a position between zero and this.
 	names                   cacheNames
 
@@ -55,7 +53,7 @@ type relay struct {
 func newRelay(p *process, id int64, s state, h handover) *relay {
 	r := &relay{
 		process: p, id: id, sent: s.delivered, resent: s.settled, inherited: s.delivered, masters: p.link.Masters(), server: s.server, witness: p.history.witness,
-		repeats: repeatsAfter(s.settled), removeFrom: 1, names: cacheNames{},
+		removeFrom: 1, names: cacheNames{},
 		nextProgress: mono.Now(), nextRenewal: mono.Now().Add(leaseTime / 3),
 	}
 	if h.Masters == r.masters && h.Masters != "" {
@@ -64,7 +62,6 @@ func newRelay(p *process, id int64, s state, h handover) *relay {
 			r.resent = max(min(h.Position, s.delivered), s.settled)
 		}
 	}
-	r.repeats.note(s.delivered)
 	return r
 }
 
@@ -101,17 +98,16 @@ func (r *relay) sendNew(ctx context.Context, s *state) (more bool, err error) {
 		}
 	}
 	if to := min(s.last, r.sent+pageRows); to > r.sent {
-		p, err := r.send(ctx, r.sent, to, anyCache)
+		p, err := r.send(ctx, r.sent, to)
 		if err != nil {
 			return false, err
 		}
 		r.sent = to
-		r.repeats.note(to)
 		r.status.noteRelayed(p)
 	}
 	newest, err := r.express.next(ctx, r.table, *s, r.sent)
 	if err == nil && len(newest) > 0 {
-		_, err = r.deliver(ctx, newest, anyCache)
+		_, err = r.deliver(ctx, newest)
 	}
 	if err != nil {
 		return false, err
@@ -126,34 +122,28 @@ func (r *relay) sendNew(ctx context.Context, s *state) (more bool, err error) {
 }
 
 // send returns once Redis has acknowledged the rows.
-func (r *relay) send(ctx context.Context, from, to int64, include func(cache string) bool) (page, error) {
+func (r *relay) send(ctx context.Context, from, to int64) (page, error) {
 	rows, err := r.table.readRows(ctx, from, to)
 	if err != nil {
 		return page{}, err
 	}
-	return r.deliver(ctx, rows, include)
+	return r.deliver(ctx, rows)
 }
 
-func (r *relay) deliver(ctx context.Context, rows []row, include func(cache string) bool) (page, error) {
-	p := pageOf(rows, include)
-	for _, w := range p.writes {
-		if !r.link.Healthy() {
-			return p, errUndelivered
-		}
-		r.names.note(w.Cache)
-		r.noteFed(w.Cache)
-		delivered, err := r.link.Send(ctx, w.Cache, w.Change)
-		switch {
-		case r.link.StoreClosed():
-			return p, errUndelivered
-		case err != nil: // The store has no room for another name.
-			p.problems = append(p.problems, err.Error())
-		case !delivered: // Each further write might wait for the store's Timeout too.
-			if err := r.flush(ctx); err != nil {
-				return p, err
-			}
-		}
+func (r *relay) deliver(ctx context.Context, rows []row) (page, error) {
+	p := pageOf(rows)
+	if !r.link.Healthy() {
+		return p, errUndelivered
 	}
+	for cache := range p.changes {
+		r.names.note(cache)
+		r.noteFed(cache)
+	}
+	refused := r.sendAll(ctx, p.changes)
+	if r.link.StoreClosed() {
+		return p, errUndelivered
+	}
+	p.problems = append(p.problems, mapped(refused, error.Error)...) // The store has no room for another name.
 	return p, r.flush(ctx)
 }
 
@@ -206,17 +196,13 @@ func (r *relay) post(ctx context.Context, p progress) error {
 	return r.handOver(ctx)
 }
 
-// sendAgain delivers what earlier relays had delivered, and the repeats for ReplicaLag.
+// sendAgain delivers what earlier relays had delivered, if Redis may have lost it.
 func (r *relay) sendAgain(ctx context.Context, s *state) (more bool, err error) {
-	send := func(from, to int64, include func(string) bool) error {
-		_, err := r.send(ctx, from, to, include)
-		return err
-	}
 	if masters := r.link.Masters(); masters != r.masters && masters != "" {
 		r.masters, r.resent = masters, s.settled
 	}
 	if to := min(r.inherited, r.resent+pageRows); to > r.resent {
-		if err := send(r.resent, to, anyCache); err != nil {
+		if _, err := r.send(ctx, r.resent, to); err != nil {
 			return false, err
 		}
 		r.resent = to
@@ -227,8 +213,7 @@ func (r *relay) sendAgain(ctx context.Context, s *state) (more bool, err error) 
 		}
 		r.vouchedMasters = r.masters
 	}
-	more, err = r.repeats.applyDue(mono.Now(), r.replicaLags(), send)
-	return more || r.resent < r.inherited, err
+	return r.resent < r.inherited, nil
 }
 
 // removeOld deletes settled rows, about as many as a round can deliver. When none are left,
@@ -243,11 +228,10 @@ func (r *relay) removeOld(ctx context.Context, s *state) (more bool, err error) 
 	return r.removeFrom <= s.settled, err
 }
 
-// settle lets rows be deleted, once no failover or repeat can need them.
+// settle lets rows be deleted, once no failover can need them.
 func (r *relay) settle(ctx context.Context, s state) error {
-	keepFor := r.timing.Retention + slices.Max(append(r.replicaLags().distinct(), 0))
 	age := (time.Duration(s.now-s.checkpointAt) * time.Millisecond).Abs() // The clock may have gone back.
-	if s.settled == s.delivered || age < keepFor || r.resent < r.inherited || r.repeats.done < s.checkpoint {
+	if s.settled == s.delivered || age < r.timing.Retention || r.resent < r.inherited {
 		return nil
 	}
 	// A failover may just have put those rows back in the store's journal.

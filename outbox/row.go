@@ -4,7 +4,6 @@ import (
 	"database/sql"
 	"fmt"
 
-	"github.com/tiercache/tiercache/internal/base/repeat"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/keys"
 	"github.com/tiercache/tiercache/internal/redis/format"
@@ -55,28 +54,25 @@ func (r row) change() (change *seam.Change, problem string) {
 	}
 }
 
-// page is some rows, as the writes that apply them.
+// page is some rows, summed up by cache.
 type page struct {
 	rows     int
-	writes   []repeat.Write[string] // They are to be made in this order.
-	problems []string               // There is one for each bad row.
+	changes  map[string]seam.Change
+	problems []string // There is one for each bad row.
 }
 
-// anyCache is the filter that leaves no row out.
-func anyCache(string) bool { return true }
-
-func pageOf(rows []row, include func(cache string) bool) page {
-	p := page{rows: len(rows)}
-	var writes []repeat.Write[string]
+func pageOf(rows []row) page {
+	p := page{rows: len(rows), changes: map[string]seam.Change{}}
 	for _, r := range rows {
 		change, problem := r.change()
 		if problem != "" {
 			p.problems = append(p.problems, problem)
 		}
-		if change != nil && include(r.cache) {
-			writes = append(writes, repeat.Write[string]{Cache: r.cache, Change: *change})
+		if change != nil {
+			sum := p.changes[r.cache]
+			sum.Add(*change)
+			p.changes[r.cache] = sum
 		}
 	}
-	p.writes = repeat.Merge(writes)
 	return p
 }

@@ -41,7 +41,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	now := mono.Now()
 	p := &process{Outbox: o, link: link, timing: *seam.Reveal(o), restUntil: now, spellingChecked: now}
 	p.inspector = inspector{findings: map[string]finding{}, nextPass: now, nextRepair: now}
-	p.follower = follower{link: link, replicaLags: p.replicaLags}
+	p.follower = follower{link: link}
 	defer p.stop(ctx)
 
 	for !link.StoreClosed() {
@@ -84,10 +84,6 @@ type process struct {
 	// unheardSteps counts the steps in a row in which that relay and Redis were both
 	// well, and Redis lacked the relay's progress.
 	unheardSteps int
-}
-
-func (p *process) replicaLags() replicaLags {
-	return replicaLags{p.cfg.ReplicaLag, p.link.ReplicaLags()}
 }
 
 // guardCaches keeps the values that no row may reach from passing for fresh. It returns why.

@@ -17,7 +17,7 @@ const (
 )
 
 // triggerSet is the triggers for the watches that one call has on one table. They share
-// triggers because databases differ in the order in which they fire several.
+// triggers because each one that fires costs the writer time.
 type triggerSet struct {
 	table   string
 	watches []Watch

@@ -171,7 +171,7 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 
 var flagNames = strings.NewReplacer(
 	"l2: Config.Prefix", "--prefix", "l2: Config.Timeout", "--timeout", "l2: Config.MaxTags", "--max-tags",
-	"outbox: Config.Table", "--outbox-table", "outbox: Config.ReplicaLag", "--replica-lag",
+	"outbox: Config.Table", "--outbox-table",
 )
 
 // inFlagsTerms turns the library's complaint about a Config into one about the flags behind it.

@@ -114,9 +114,8 @@ func (b backlog) text() string {
 }
 
 type outboxRelayCmd struct {
-	Outbox     outboxTarget  `embed:""`
-	ReplicaLag time.Duration `placeholder:"DURATION" help:"Deliver each row again after this long. Give the longest ReplicaLag of the services' caches."`
-	Limit      tagLimit      `embed:""`
+	Outbox outboxTarget `embed:""`
+	Limit  tagLimit     `embed:""`
 }
 
 func (c *outboxRelayCmd) Run(ctx context.Context, t *target, con *console) error {
@@ -142,7 +141,7 @@ func (c *outboxRelayCmd) relay(ctx context.Context, t *target, con *console) err
 		return err
 	}
 	defer store.Close()
-	box, stats, err := c.Outbox.open(ctx, db, store, outbox.Config{ReplicaLag: c.ReplicaLag, Logger: log})
+	box, stats, err := c.Outbox.open(ctx, db, store, outbox.Config{Logger: log})
 	if err != nil {
 		return err
 	}

@@ -105,7 +105,6 @@ func TestOutboxMistakes(t *testing.T) {
 		t.Error("a misspelt file was made")
 	}
 	op.run("outbox", "backlog", at, "--outbox-table=Box").want(2, `--outbox-table is "Box"`)
-	op.run("outbox", "relay", at, "--replica-lag=2h").want(2, "--replica-lag is 2h")
 	op.run("outbox", "relay", at, "--max-tags=5").want(2, "--max-tags is 5")
 	op.run("outbox", "relay", at, "--redis", strings.Replace(op.url, password, password+"3", 1)).want(1, "WRONGPASS")
 }

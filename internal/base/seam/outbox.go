@@ -37,8 +37,6 @@ type OutboxLink interface {
 	// Untagged reports whether a cache of that name is attached, and gives its values no tags.
 	Untagged(cache string) bool
 
-	// ReplicaLags returns the ReplicaLag of each attached cache that has one.
-	ReplicaLags() map[string]time.Duration
 	// Unused reports whether Redis shows that no process has a cache of that name.
 	Unused(ctx context.Context, cache string) bool
 

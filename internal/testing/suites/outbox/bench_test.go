@@ -103,6 +103,26 @@ func BenchmarkMillionRows(b *testing.B) {
 	})
 }
 
+// BenchmarkManyCaches writes 2,000 rows a second for 500 caches, with Redis 2 ms away.
+func BenchmarkManyCaches(b *testing.B) {
+	benchOnServers(b, func(b *testing.B, w *world) {
+		w.install()
+		relay := w.startRelay(options{})
+		relay.link.SetDistance(2 * time.Millisecond)
+		var longest time.Duration
+		for i, began := 0, time.Now(); i < 40; i++ {
+			must(b, w.box.Add(b.Context(), w.db, keyOfEach(500, i)...))
+			for time.Since(began) < time.Duration(i+1)*250*time.Millisecond {
+				time.Sleep(50 * time.Millisecond)
+				stats, err := w.box.ReadStats(b.Context())
+				must(b, err)
+				longest = max(longest, stats.Lag)
+			}
+		}
+		b.ReportMetric(longest.Seconds()*1000, "longest-lag-ms")
+	})
+}
+
 // BenchmarkIdleFleet has the server count the statements of 50 processes.
 func BenchmarkIdleFleet(b *testing.B) {
 	const size, window = 50, 10 * time.Second

@@ -11,7 +11,7 @@ import (
 	"github.com/tiercache/tiercache/outbox"
 )
 
-func TestTriggersRecordOldAndNewKeysAndTagsInTheOrderListed(t *testing.T) {
+func TestTriggersRecordOldAndNewKeysAndTags(t *testing.T) {
 	onEach(t, engines, func(_ *testing.T, w *world) {
 		w.install(usersWatch,
 			outbox.Watch{Table: "users", Cache: "by-name", KeyExpr: []string{"lower({name})"}},
@@ -217,8 +217,8 @@ func TestTriggersKeepTheirNames(t *testing.T) {
 }
 
 func TestNewNamesEveryBadField(t *testing.T) {
-	_, err := outbox.New(nil, nil, outbox.Config{Table: "a b", ReplicaLag: -1})
-	wantError(t, err, "db is nil", "Config.Dialect", `Config.Table is "a b"`, "Config.ReplicaLag")
+	_, err := outbox.New(nil, nil, outbox.Config{Table: "a b"})
+	wantError(t, err, "db is nil", "Config.Dialect", `Config.Table is "a b"`)
 }
 
 func TestAddCountsOnlyIfTheTransactionCommits(t *testing.T) {
