@@ -22,7 +22,7 @@ type backend struct {
 	stranded  *strandedLeases
 	problems  *problemLog
 	tasks     *task.Group
-	outboxes  sharedList[outboxLink] // The statistics of those that are running.
+	outboxes  sharedList[outboxLink] // Those that are running.
 
 	firstContact *firstContact // Done once every node has been tried.
 	syncNow      task.Signal   // Has controlSync read every control key.

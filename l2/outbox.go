@@ -46,12 +46,12 @@ func (l *outboxLink) ReleaseAll() {
 	clear(l.holds)
 }
 
-func (l *outboxLink) Send(ctx context.Context, cache string, change seam.Change) (delivered bool, err error) {
+func (l *outboxLink) Send(ctx context.Context, cache string, change seam.Change) error {
 	ns, err := l.namespaces.getOrCreate(cache)
-	if err != nil {
-		return false, err
+	if err == nil {
+		_, err = ns.write(ctx, change)
 	}
-	return ns.write(ctx, change)
+	return err
 }
 
 // Follow holds a write back before it drops the copies, for the same reason

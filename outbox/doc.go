@@ -17,7 +17,8 @@
 // commits. From there on a single number says how far the relay or a follower has got.
 //
 // Nothing depends on there being only one relay: two would merely send rows twice.
-// Each change to the tables is one statement, so a process that freezes holds no lock.
+// Each change to the tables is one statement, so a process that freezes holds no lock,
+// unless its MySQL sessions lack autocommit.
 //
 // The tests are in internal/testing/suites/outbox. Here, their drivers would end up in the
 // go.sum of every program that imports this package.

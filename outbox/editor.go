@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -114,14 +115,15 @@ func (e editor) installTriggers(ctx context.Context, t triggerSet, l layout) err
 
 // installedSet is a set of triggers that is in the catalog or in the registry.
 type installedSet struct {
-	triggerSet // It lacks the watches unless it is registered.
-	triggers   []string
+	registration // It lacks the watches and the shape unless it is registered.
+	triggers     []string
+	foundOn      string // The table that has the triggers now, if any.
 }
 
 func (e editor) listSets(ctx context.Context) (sets []installedSet, err error) {
 	registry, _ := e.readRegistry(ctx) // Older tables have none.
 	for _, r := range registry {
-		sets = append(sets, installedSet{triggerSet: r.triggerSet})
+		sets = append(sets, installedSet{registration: r})
 	}
 	found, err := queryAll(ctx, e.client, func(rows *sql.Rows) (f foundTrigger, err error) {
 		err = rows.Scan(&f.name, &f.table)
@@ -134,9 +136,9 @@ func (e editor) listSets(ctx context.Context) (sets []installedSet, err error) {
 		}
 		at := slices.IndexFunc(sets, func(s installedSet) bool { return s.name == name })
 		if at < 0 {
-			at, sets = len(sets), append(sets, installedSet{triggerSet: triggerSet{name: name, table: f.table}})
+			at, sets = len(sets), append(sets, installedSet{registration: registration{triggerSet: triggerSet{name: name, table: f.table}}})
 		}
-		sets[at].triggers = append(sets[at].triggers, f.name)
+		sets[at].triggers, sets[at].foundOn = append(sets[at].triggers, f.name), cmp.Or(sets[at].foundOn, f.table)
 	}
 	return sets, err
 }
@@ -156,6 +158,8 @@ func (e editor) dropSets(ctx context.Context, chosen func(installedSet) (bool, e
 		statements := e.dropTriggers(e.schema, set.name, set.triggers)
 		if set.watches == nil { // There may be no registry.
 			statements = slices.DeleteFunc(statements, func(statement string) bool { return statement == e.unregister(set.name) })
+		} else if err := e.clearIfUnseen(ctx, set.registration); err != nil {
+			return err
 		}
 		if err := e.run(ctx, statements...); err != nil {
 			return err
@@ -163,6 +167,31 @@ func (e editor) dropSets(ctx context.Context, chosen func(installedSet) (bool, e
 		e.own.remove(set.name)
 	}
 	return nil
+}
+
+// clearIfUnseen clears the caches of a set that may have missed writes. Once the set has left
+// the registry, the relay could no longer tell.
+func (e editor) clearIfUnseen(ctx context.Context, r registration) error {
+	l, err := e.describe(ctx, e.client, r.triggerSet)
+	if err != nil {
+		return err
+	}
+	if changed, err := l.changedSince(ctx, e.client, r.shape); err != nil || !changed && !l.missesWrites() {
+		return err
+	}
+	return e.run(ctx, r.clearAll(e.insertHead(), "''"))
+}
+
+// setOnTable returns the one of sets that is for a table, or nil.
+func (e editor) setOnTable(ctx context.Context, sets []triggerSet, table string) (*triggerSet, error) {
+	for i, t := range sets {
+		if same, err := e.sameTable(ctx, table, t.table); err != nil {
+			return nil, err
+		} else if same {
+			return &sets[i], nil
+		}
+	}
+	return nil, nil //nolint:nilnil // There is none.
 }
 
 // sameTable reports whether two names are those of one table.

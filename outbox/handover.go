@@ -59,10 +59,19 @@ func (p *process) inherit(ctx context.Context, id int64) (h handover, err error)
 	}
 	s, err := p.table.readState(ctx, h.witness)
 	if err == nil && h.isLostIn(s) {
-		p.clearEverything(ctx, "its database has lost commits that an earlier relay had seen")
-		err = p.flush(ctx)
+		err = p.clearBeforeTerm(ctx, "its database has lost commits that an earlier relay had seen", h.witness)
 	}
 	return h, err
+}
+
+// clearBeforeTerm clears the caches once for each loss. Only a relay can record that, and this
+// process may go on failing to become one, as on a database that is read-only.
+func (p *process) clearBeforeTerm(ctx context.Context, because string, loss witness) error {
+	if p.clearedFor[because] != loss {
+		p.clearedFor[because] = loss
+		p.clearEverything(ctx, because)
+	}
+	return p.flush(ctx)
 }
 
 // noteFed notes that the outbox has had a row for a cache.

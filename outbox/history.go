@@ -123,7 +123,7 @@ func (p *process) sendAll(ctx context.Context, changes map[string]seam.Change) (
 	var sending sync.WaitGroup
 	for cache, change := range changes {
 		sending.Go(func() {
-			if _, err := p.link.Send(ctx, cache, change); err != nil {
+			if err := p.link.Send(ctx, cache, change); err != nil {
 				mu.Lock()
 				defer mu.Unlock()
 				refused = append(refused, err)

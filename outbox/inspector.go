@@ -36,6 +36,8 @@ type inspector struct {
 	findings map[string]finding
 	spent    time.Duration
 	nextPass mono.Time
+	passed   bool  // The first pass is over.
+	unread   error // Why the registry can no longer be read.
 
 	nextRepair mono.Time
 }
@@ -58,14 +60,26 @@ func (in *inspector) caches() []string {
 	return slices.Concat(mapped(in.registry, registration.caches)...)
 }
 
+// needed leaves out the suspect sets whose work a sound one does. They are those of earlier
+// watches, which no process will make again.
+func (in *inspector) needed() []registration {
+	return slices.DeleteFunc(slices.Clone(in.registry), func(r registration) bool {
+		return in.findings[r.name].suspect && slices.ContainsFunc(in.registry, func(other registration) bool {
+			f := in.findings[other.name]
+			return f.shown && !f.suspect && f.problem == nil && other.covers(r.triggerSet)
+		})
+	})
+}
+
 // troubled reports whether other processes should look for themselves.
 func (in *inspector) troubled() bool {
-	return slices.ContainsFunc(in.registry, func(r registration) bool { return in.findings[r.name].suspect || in.findings[r.name].outdated })
+	return slices.ContainsFunc(in.needed(), func(r registration) bool { return in.findings[r.name].suspect || in.findings[r.name].outdated })
 }
 
 // verdict returns the caches that are suspect, and all that is wrong.
 func (in *inspector) verdict() (suspects []string, problem error) {
-	for _, r := range in.registry {
+	problem = in.unread
+	for _, r := range in.needed() {
 		if in.findings[r.name].suspect {
 			suspects = append(suspects, r.caches()...)
 		}
@@ -79,7 +93,7 @@ func (in *inspector) forget() {
 	for name, f := range in.findings {
 		in.findings[name] = finding{shown: f.shown}
 	}
-	in.queue = nil
+	in.queue, in.unread = nil, nil
 }
 
 // inspect goes on with the present pass, or begins one if that is due.
@@ -90,8 +104,10 @@ func (p *process) inspect(ctx context.Context, every time.Duration) error {
 			return nil
 		}
 		registry, err := p.table.readRegistry(ctx)
-		if in.nextPass = began.Add(every); err != nil {
-			if len(in.registry) == 0 && ctx.Err() == nil { // Older tables have none.
+		if in.nextPass, in.unread = began.Add(every), nil; err != nil {
+			if in.passed = true; len(in.registry) > 0 {
+				in.unread = err
+			} else if ctx.Err() == nil { // Older tables have none.
 				p.status.warnOnce("the outbox cannot notice a migration that drops its triggers; run Install, and let Run read and update all three tables", slog.Any("cause", err))
 			}
 			return nil
@@ -104,6 +120,7 @@ func (p *process) inspect(ctx context.Context, every time.Duration) error {
 		r := in.queue[0]
 		in.queue, err = in.queue[1:], p.inspectSet(ctx, r)
 	}
+	in.passed = in.passed || len(in.queue) == 0
 	in.spent += min(mono.Now().Sub(began), 2*inspectFor) // The rest was a wait for a lock.
 	in.nextPass = mono.Now().Add(max(every, inspectionRest*in.spent))
 	return err
@@ -121,17 +138,19 @@ func (p *process) inspectSet(ctx context.Context, r registration) error {
 		p.status.warnOnce("the outbox cannot notice a migration that drops its triggers; grant Run's account TRIGGER and SELECT on the database", slog.String("table", r.table))
 		return nil
 	}
-	l.registered = true
+	// Triggers whose column has been renamed or dropped still cover each write.
+	unfit := p.table.check(r.triggerSet, l)
+	l.registered, l.partial = true, l.partial || unfit != nil && !p.table.fitsNoMore(r.triggerSet, l)
+	p.own.noteUUIDs(p.table.schema, r.triggerSet, l)
 	if !l.isSound() || l.shape() != r.shape { // It may just have been removed, or another process may have seen to it.
 		if r, l.registered, err = p.table.reread(ctx, r); err != nil || !l.registered {
 			return err
 		}
 	}
 
-	unfit := p.table.check(r.triggerSet, l)
 	f := finding{shown: true, outdated: l.outdated != "", problem: unfit}
 	if reason := cmp.Or(l.deaf, l.outdated); reason != "" && unfit == nil {
-		f.problem = fmt.Errorf("the triggers of table %q need Install: %s", r.table, reason)
+		f.problem = fmt.Errorf("the triggers of table %q need Install, or Prune if they are no longer wanted: %s", r.table, reason)
 	}
 	f.clearedFor = former.clearedFor
 	f.problem = errors.Join(f.problem, p.settleShape(ctx, r, l, &f))
@@ -147,7 +166,7 @@ func (p *process) inspectSet(ctx context.Context, r registration) error {
 func (p *process) settleShape(ctx context.Context, r registration, l layout, f *finding) error {
 	changed, err := l.changedSince(ctx, p.table.client, r.shape)
 	shape := l.shape()
-	if f.suspect = changed || l.deaf != ""; err != nil || p.relay == nil || shape == r.shape {
+	if f.suspect = changed || l.missesWrites(); err != nil || p.relay == nil || shape == r.shape {
 		return err
 	}
 	if changed && shape != f.clearedFor {
@@ -157,7 +176,7 @@ func (p *process) settleShape(ctx context.Context, r registration, l layout, f *
 			return err
 		}
 	}
-	f.suspect, f.clearedFor = l.deaf != "", shape
+	f.suspect, f.clearedFor = l.missesWrites(), shape
 	if err := p.table.setShape(ctx, r, shape); err != nil {
 		return fmt.Errorf("recording the shape of table %q: %w", r.table, err)
 	}

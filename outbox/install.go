@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ import (
 //
 // It checks every watch before it changes anything. It fails if a table's lock is not free
 // within about a second, since the table's writers wait behind it. The triggers of other
-// watches stay while they can work, since another process may need them. See [Outbox.Prune].
+// watches stay while their columns do, since another process may need them. See [Outbox.Prune].
 func (o *Outbox) Install(ctx context.Context, watches ...Watch) error {
 	if err := checkWatches(watches); err != nil {
 		return err
@@ -60,6 +61,9 @@ func (in *installer) install(ctx context.Context) error {
 		if err != nil && l.deaf != "" {
 			return fmt.Errorf("installing the triggers of table %q: %w", t.table, err)
 		}
+		if err != nil && !l.registered && noRegistry == nil {
+			err = errors.Join(err, in.register(ctx, t, l))
+		}
 		in.warnIf(ctx, err, "bringing the triggers of table "+strconv.Quote(t.table)+" up to date")
 	}
 	in.warnIf(ctx, in.dropUnfitSets(ctx), "dropping triggers that no longer fit their table")
@@ -95,29 +99,31 @@ func (in *installer) checkSets(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// dropUnfitSets drops the sets whose table or columns a migration has renamed or dropped, if the
-// new ones watch for all their caches. It names the others that overlap with the new ones.
+// dropUnfitSets drops the sets whose table or columns a migration has renamed or dropped, if a
+// new one on that table takes over each cache whose watch still fits. It names the others that overlap with a new one.
 func (in *installer) dropUnfitSets(ctx context.Context) error {
-	var caches, tables []string
-	for _, t := range in.sets {
-		caches, tables = append(caches, t.caches()...), append(tables, t.table)
-	}
-	isNew := func(cache string) bool { return slices.Contains(caches, cache) }
 	return in.dropSets(ctx, func(set installedSet) (bool, error) {
-		if hasSet(in.sets, set.name) || !slices.ContainsFunc(set.caches(), isNew) {
+		if hasSet(in.sets, set.name) {
+			return false, nil
+		}
+		successor, err := in.setOnTable(ctx, in.sets, cmp.Or(set.foundOn, set.table))
+		if successor == nil {
+			return false, err
+		}
+		left := slices.DeleteFunc(slices.Clone(set.watches), func(w Watch) bool { return slices.Contains(successor.caches(), w.Cache) })
+		if len(left) == len(set.watches) {
 			return false, nil
 		}
 		l, err := in.describe(ctx, in.client, set.triggerSet)
 		if err != nil {
 			return false, err
 		}
-		if in.fitsNoMore(set.triggerSet, l) && !l.hidden && len(slices.DeleteFunc(set.caches(), isNew)) == 0 {
+		stillFits := func(w Watch) bool { return !in.fitsNoMore(triggerSet{watches: []Watch{w}}, l) }
+		if in.fitsNoMore(set.triggerSet, l) && !l.hidden && !slices.ContainsFunc(left, stillFits) {
 			return true, nil
 		}
-		if slices.Contains(tables, set.table) {
-			in.log.WarnContext(ctx, "tiercache: a table also has the triggers of other watches for the same cache; "+
-				"call Prune once no process needs them", "table", set.table, "triggers", set.name)
-		}
+		in.log.WarnContext(ctx, "tiercache: a table also has the triggers of other watches for the same cache; "+
+			"call Prune once no process needs them", "table", set.table, "triggers", set.name)
 		return false, nil
 	})
 }

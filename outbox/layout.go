@@ -24,7 +24,14 @@ type layout struct {
 	// deaf says why ordinary writes go unseen or fail, and outdated why the triggers should be
 	// made again although they see those. Both are empty if all is well.
 	deaf, outdated string
+	// partial says that they miss some writes all the same, or may name the wrong key.
+	partial bool
+	earlier bool // An earlier release may have made them.
 }
+
+const fromEarlierRelease = "they come from an earlier release"
+
+func (l layout) missesWrites() bool { return l.deaf != "" || l.partial }
 
 func (l layout) isSound() bool { return l.registered && l.deaf == "" && l.outdated == "" }
 

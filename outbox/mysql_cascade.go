@@ -21,6 +21,7 @@ const (
 
 type foreignKey struct {
 	name, parent           string
+	index                  string // The child's, on columns.
 	columns, parentColumns []string
 	onDelete, onUpdate     string
 	elsewhere              bool // The parent is in another database.
@@ -75,10 +76,12 @@ func containsFold(names []string, name string) bool {
 func (m mysql) foreignKeys(ctx context.Context, c client, table string) (keys []*foreignKey, err error) {
 	parts, err := queryAll(ctx, c, func(rows *sql.Rows) (*foreignKey, error) {
 		k := &foreignKey{columns: []string{""}, parentColumns: []string{""}}
-		return k, rows.Scan(&k.name, &k.parent, &k.elsewhere, &k.columns[0], &k.parentColumns[0], &k.onDelete, &k.onUpdate)
-	}, fmt.Sprintf(`SELECT k.constraint_name, k.referenced_table_name, k.referenced_table_schema <> DATABASE(), column_name, referenced_column_name, delete_rule, update_rule
+		return k, rows.Scan(&k.name, &k.parent, &k.elsewhere, &k.columns[0], &k.parentColumns[0], &k.onDelete, &k.onUpdate, &k.index)
+	}, fmt.Sprintf(`SELECT k.constraint_name, k.referenced_table_name, k.referenced_table_schema <> DATABASE(), column_name, referenced_column_name, delete_rule, update_rule,
+		(SELECT coalesce(min(index_name), '') FROM information_schema.statistics i
+			WHERE i.table_schema = DATABASE() AND i.table_name = %[1]s AND seq_in_index = 1 AND i.column_name = k.column_name AND index_type = 'BTREE')
 		FROM information_schema.key_column_usage k JOIN information_schema.referential_constraints r ON r.constraint_name = k.constraint_name
-		WHERE k.table_schema = DATABASE() AND k.table_name = %s AND r.constraint_schema = DATABASE() AND r.table_name = %[1]s
+		WHERE k.table_schema = DATABASE() AND k.table_name = %[1]s AND r.constraint_schema = DATABASE() AND r.table_name = %[1]s
 		AND k.referenced_table_name IS NOT NULL ORDER BY 1, ordinal_position`, m.nameLiteral(table)))
 	for i, part := range parts {
 		if i == 0 || parts[i-1].name != part.name {
@@ -127,10 +130,16 @@ func (m mysql) fitCascades(ctx context.Context, c client, t triggerSet, l *layou
 
 // affectedRows returns the end of a query for the rows, called r0, that a cascade will change.
 func (m mysql) affectedRows(table string, c cascade) string {
-	from, tables := m.quoteTable(table)+" r0", []string{table}
+	// A scan would lock the rows of other parents too.
+	byIndex := func(table string, i int) string {
+		if i == len(c.keys) || c.keys[i].index == "" {
+			return fmt.Sprintf("%s r%d", m.quoteTable(table), i)
+		}
+		return fmt.Sprintf("%s r%d FORCE INDEX (%s)", m.quoteTable(table), i, m.quoteColumn(c.keys[i].index))
+	}
+	from := byIndex(table, 0)
 	for i, k := range c.keys {
-		tables = append(tables, k.parent)
-		parent, clause := fmt.Sprintf("r%d", i+1), fmt.Sprintf(" JOIN %s r%d ON ", m.quoteTable(k.parent), i+1)
+		parent, clause := fmt.Sprintf("r%d", i+1), " JOIN "+byIndex(k.parent, i+1)+" ON "
 		if i == len(c.keys)-1 {
 			parent, clause = "OLD", " WHERE "
 		}
@@ -140,13 +149,14 @@ func (m mysql) affectedRows(table string, c cascade) string {
 		}
 		from += clause + allOf(same...)
 	}
-	from += fmt.Sprint(" LIMIT ", maxCascadeRows+1)
-	// A plain read would miss the rows that were committed after the writer's snapshot. This takes
-	// the locks that the cascade is about to take, except on the trigger's own table, where it may not.
-	if len(distinct(tables)) < len(tables) {
-		return from + " LOCK IN SHARE MODE"
-	}
-	return from + " FOR UPDATE"
+	return fmt.Sprint(from, " LIMIT ", maxCascadeRows+1)
+}
+
+// lockingRead runs a query that has a gap for its lock. A plain read would miss the rows that were
+// committed after the writer's snapshot. This takes the locks that the cascade is about to take,
+// unless the writer's statement uses one of those tables, where it may only share them (error 1442).
+func lockingRead(head, tail string) []string {
+	return nested("BEGIN", []string{"DECLARE EXIT HANDLER FOR 1442 " + head + " LOCK IN SHARE MODE" + tail, head + " FOR UPDATE" + tail}, "END;")
 }
 
 // lookUp returns the statements that invalidate the rows which a cascade will change. They clear
@@ -170,8 +180,8 @@ func (m mysql) lookUp(s schema, t triggerSet, c cascade) (statements []string) {
 			element := mysqlElement(array)
 			inserts = append(inserts, m.statements(s, insert{rowValues(w.Cache, it.kind, "UNHEX("+element+")"), element + " <> '-'", array})...)
 		}
-		block = append(block, fmt.Sprintf("SELECT %s INTO %s FROM (SELECT %s FROM %s) affected;",
-			strings.Join(sums, ", "), strings.Join(variables, ", "), strings.Join(values, ", "), m.affectedRows(t.table, c)))
+		block = append(block, lockingRead(fmt.Sprintf("SELECT %s INTO %s FROM (SELECT %s FROM %s",
+			strings.Join(sums, ", "), strings.Join(variables, ", "), strings.Join(values, ", "), m.affectedRows(t.table, c)), ") affected;")...)
 		clearCache := triggerSet{watches: []Watch{w}}.clearAll(s.insertHead(), "''")
 		block = slices.Concat(block, nested("IF tiercache_rows > 0 AND ("+clearIf+") THEN", []string{clearCache}, "ELSE"), nested("", inserts, "END IF;")[1:])
 		statements = append(statements, nested("BEGIN", block, "END;")...)

@@ -26,10 +26,11 @@ func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, er
 	ofSet := "triggers WHERE event_object_schema = DATABASE() AND trigger_name LIKE '" + t.name + "%'"
 	queries := []string{
 		m.factsOf("column", "column_name", "column_type", "IF(data_type IN ('enum', 'uuid'), NULL, collation_name)", "columns WHERE "+m.isTable(t.table)),
+		m.factsOf("position", "column_name", "LPAD(ordinal_position, 4, '0')", "NULL", "columns WHERE "+m.isTable(t.table)),
 		m.factsOf("engine", "table_name", "engine", "NULL", "tables WHERE "+m.isTable(t.table)),
 		m.factsOf("engine", "table_name", "engine", "NULL", "tables WHERE "+m.isTable(c.name)),
 		m.factsOf("partition", "partition_name", "NULL", "NULL", "partitions WHERE partition_name IS NOT NULL AND "+m.isTable(t.table)),
-		m.factsOf("trigger", "trigger_name", "event_object_table", "CONCAT_WS(' ', created, definer, LEFT(action_statement, 20))", ofSet),
+		m.factsOf("trigger", "trigger_name", "event_object_table", "CONCAT_WS(' ', UNIX_TIMESTAMP(created), definer, LEFT(action_statement, 20))", ofSet),
 		m.factsOf("visible", "NULL", "NULL", "NULL", "user_privileges WHERE "+mayList),
 		m.factsOf("visible", "NULL", "NULL", "NULL", "schema_privileges WHERE CAST(DATABASE() AS BINARY) LIKE CAST(table_schema AS BINARY) AND "+mayList),
 	}
@@ -43,19 +44,20 @@ func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, er
 	}
 
 	l := layout{described: true, hidden: true}
+	var order []string
 	for _, f := range facts {
 		switch f.kind {
 		case "column":
 			l.columns = append(l.columns, column{name: f.name, typ: f.value, loose: strings.HasSuffix(f.detail, "_ci")})
-			if !strings.HasPrefix(f.value, "enum(") && !strings.HasPrefix(f.value, "varchar(") { // These often grow, which changes no value.
-				l.marks = append(l.marks, mark{name: "column " + f.name, value: f.value})
-			}
+			l.marks = append(l.marks, vitalMark("column "+f.name, growingPart.ReplaceAllString(f.value, "$1")))
+		case "position":
+			order = append(order, f.value+f.name)
 		case "engine":
 			if !strings.EqualFold(f.value, "InnoDB") {
 				l.refusals = append(l.refusals, fmt.Errorf("table %q is %s, and only in InnoDB do a write and its row in the outbox commit together", f.name, cmp.Or(f.value, "a view")))
 			}
 		case "partition":
-			l.marks = append(l.marks, mark{name: "partition " + f.name, essential: true, isEmpty: "SELECT 1"}) // Adding one brings no rows.
+			l.marks = append(l.marks, vitalMark("partition "+f.name, ""))
 		case "trigger":
 			l.triggers, l.hidden = append(l.triggers, foundTrigger{f.name, f.value, f.detail}), l.hidden && !strings.Contains(f.detail, "BEGIN")
 			l.marks = append(l.marks, mark{name: f.name, value: f.detail, essential: true})
@@ -67,6 +69,9 @@ func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, er
 			}
 		}
 	}
+	// Columns that swap their names change this mark's value. A new one, wherever it is put, makes it another mark.
+	names := distinct(mapped(l.columns, func(c column) string { return c.name }))
+	l.marks = append(l.marks, mark{name: fmt.Sprint("order of ", names), value: fmt.Sprint(distinct(order))})
 	if len(l.columns) == 0 && slices.ContainsFunc(l.triggers, func(f foundTrigger) bool { return f.table == t.table }) {
 		l.hidden = true // The table is there, and this account may not see its columns.
 	}
@@ -79,6 +84,9 @@ func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, er
 	}
 	return l, nil
 }
+
+// growingPart matches the types that often grow, which changes no value.
+var growingPart = regexp.MustCompile(`(?s)^(enum|varchar)\(.*`)
 
 // blamedAccount finds the user in an error about a definer that is gone, or that lacks a privilege.
 var blamedAccount = regexp.MustCompile(`(?:definer \(|(?:INSERT|TRIGGER|SELECT) command denied to user |Access denied for user )'([^']*)'@`)

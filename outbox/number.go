@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -70,6 +71,7 @@ func (t *table) number(ctx context.Context, s *state) error {
 		sc.backlog = 0
 		return nil
 	}
+	bookmark := sc.bookmark
 	sweep, err := t.plan(ctx)
 	if err != nil {
 		return err
@@ -82,7 +84,9 @@ func (t *table) number(ctx context.Context, s *state) error {
 		began := mono.Now()
 		ids, err := t.findUnnumbered(ctx, sc.pending)
 		if cost += mono.Now().Sub(began); err != nil {
-			sc.pending = nil
+			if sweep { // It must not be tried again at once, and the next poll must cover what it would have.
+				sc.pending, sc.bookmark = nil, cmp.Or(bookmark, sc.bookmark)
+			}
 			return fmt.Errorf("looking for new rows: %w", err)
 		}
 		count := int64(len(ids))

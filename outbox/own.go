@@ -24,25 +24,34 @@ type ownWatches struct {
 }
 
 func (o *ownWatches) add(s schema, sets []triggerSet, layouts []layout) {
+	for i, t := range sets {
+		o.noteUUIDs(s, t, layouts[i])
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	parts := map[string][]bool{} // A reader may still have the former map.
-	maps.Copy(parts, o.uuidParts)
-	for i, t := range sets {
+	for _, t := range sets {
 		if !hasSet(o.sets, t.name) {
 			o.sets = append(o.sets, t)
 		}
-		for _, w := range t.watches {
-			isUUID := mapped(w.Key, func(name string) bool {
-				c, _ := s.findColumn(layouts[i], name)
-				return c.typ == "uuid" && s.dialect != sqlite{} // SQLite compares it as a text.
-			})
-			if slices.Contains(isUUID, true) {
-				parts[w.Cache] = isUUID
-			}
+	}
+}
+
+// noteUUIDs is also for the sets that others have installed.
+func (o *ownWatches) noteUUIDs(s schema, t triggerSet, l layout) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, w := range t.watches {
+		isUUID := mapped(w.Key, func(name string) bool {
+			c, _ := s.findColumn(l, name)
+			return c.typ == "uuid" && s.dialect != sqlite{} // SQLite compares it as a text.
+		})
+		if slices.Contains(isUUID, true) && !slices.Equal(isUUID, o.uuidParts[w.Cache]) {
+			parts := map[string][]bool{} // A reader may still have the former map.
+			maps.Copy(parts, o.uuidParts)
+			parts[w.Cache] = isUUID
+			o.uuidParts = parts
 		}
 	}
-	o.uuidParts = parts
 }
 
 func (o *ownWatches) remove(set string) {
@@ -85,10 +94,11 @@ var canonicalUUID = regexp.MustCompile(`^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{
 // than the trigger's. The database finds their rows, and no write would ever name them.
 func (p *process) dropMisspelt(ctx context.Context) {
 	_, uuidParts := p.own.snapshot()
-	since := p.spellingChecked
-	if p.spellingChecked = mono.Now(); len(uuidParts) == 0 {
+	if len(uuidParts) == 0 {
 		return
 	}
+	since := p.spellingChecked
+	p.spellingChecked = mono.Now()
 	misspelt := map[string]seam.Change{}
 	for cache, stored := range p.link.StoredSince(since) {
 		isUUID := uuidParts[cache]
@@ -101,8 +111,8 @@ func (p *process) dropMisspelt(ctx context.Context) {
 			}
 			return true
 		})
-		if len(keys) > 0 {
-			misspelt[cache] = seam.Change{Keys: keys}
+		if len(keys) > 0 || stored.All && p.misspelling[cache] { // All stands for more keys than could be noted.
+			misspelt[cache], p.misspelling[cache] = seam.Change{Keys: keys, All: stored.All}, true
 			p.status.warnOnce("a cache is read with UUIDs that are not in lower case with hyphens, so those values cannot be kept", slog.String("cache", cache))
 		}
 	}

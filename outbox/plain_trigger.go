@@ -46,8 +46,10 @@ func (l *layout) compareTriggers(t triggerSet, wanted []plainTrigger) {
 		case p.isFound(t, l.triggers):
 		case !p.fitted && p.table == t.table:
 			l.deaf = "trigger " + t.name + "_" + p.suffix + " is missing"
+		case !p.fitted:
+			l.outdated, l.earlier = fromEarlierRelease, true
 		default:
-			l.outdated = "they do not fit its foreign keys or unique indexes, and so miss cascades or REPLACE"
+			l.partial, l.outdated = true, "they do not fit its foreign keys or unique indexes, and so miss cascades or REPLACE"
 		}
 	}
 	if extra := surplus(t, wanted, l.triggers); len(extra) > 0 {
@@ -61,7 +63,7 @@ func replaceTriggers(t triggerSet, wanted []plainTrigger, l layout, create func(
 	for _, p := range wanted {
 		name, spare := t.name+"_"+p.suffix, t.name+"_x"+p.suffix
 		switch {
-		case p.isFound(t, l.triggers) && l.registered && l.deaf == "":
+		case p.isFound(t, l.triggers) && l.registered && !l.earlier && l.deaf == "":
 		case l.described && !slices.ContainsFunc(l.triggers, func(f foundTrigger) bool { return f.name == name }):
 			statements = append(statements, create(name, p))
 		default:

@@ -57,8 +57,12 @@ const (
 
 // nextID makes an ID of the transaction's own, and of a count that it keeps. A sequence would
 // change what lastval() tells the writer. This also lets a scan pass over open transactions.
-var nextID = fmt.Sprintf("txid_current() %% %d * %d + set_config('tiercache.rows', "+
-	"(coalesce(nullif(current_setting('tiercache.rows', true), ''), '0')::bigint + 1)::text, true)::bigint", transactionsPerCycle, idsPerTransaction)
+//
+// RESET ALL loses the count, so it starts from the transaction's age in microseconds. A row
+// takes longer than one, and so the count never catches up with that.
+var nextID = fmt.Sprintf("txid_current() %% %d * %d + set_config('tiercache.rows', (coalesce(nullif(current_setting('tiercache.rows', true), '')::bigint, "+
+	"abs(date_part('epoch', clock_timestamp() - now()) * 1000000::float8)::bigint %% %d) + 1)::text, true)::bigint",
+	transactionsPerCycle, idsPerTransaction, idsPerTransaction/2)
 
 // createTables makes the primary key the only index. That keeps a write cheap, and leaves
 // the planner no bad choice when its statistics are from an empty table. Vacuum must not

@@ -55,7 +55,7 @@ UNION ALL SELECT 'outdated', name, 'has an owner who may not add a partition', N
 			l.columns = append(l.columns, column{name: f.name, typ: f.value, virtual: f.detail == "virtual", loose: f.detail == "loose"})
 		case "type":
 			types[f.name] = f.value
-			l.marks = append(l.marks, mark{name: "column " + f.name, value: f.value + f.detail})
+			l.marks = append(l.marks, vitalMark("column "+f.name, f.value+f.detail))
 		case "mark":
 			l.marks = append(l.marks, mark{name: f.name, value: f.value})
 		case "file":
@@ -73,6 +73,9 @@ UNION ALL SELECT 'outdated', name, 'has an owner who may not add a partition', N
 	}
 	if len(l.columns) == 0 {
 		l.deaf = "the table is gone"
+	}
+	if !strings.Contains(function, catchErrors) {
+		l.outdated = fromEarlierRelease
 	}
 	for _, name := range t.collect(typedColumns) {
 		if !strings.Contains(function, p.typeGuard(name, types[name])) {

@@ -26,6 +26,9 @@ func (pgFunction) fill(gap, with string) string {
 	return fmt.Sprintf("definition := replace(definition, '%s', %s);", gap, with)
 }
 
+// catchErrors is in no function of an earlier release.
+const catchErrors = "EXCEPTION WHEN OTHERS THEN"
+
 // body first works out the items. If that fails, as it does once a column has been renamed, it
 // clears the caches and lets the write go on. It inserts only afterwards, since an insert inside
 // the block that catches errors would use up a transaction ID for each row.
@@ -57,7 +60,7 @@ func (f pgFunction) body() string {
 	}
 	lines := slices.Concat(
 		onlyIf("TG_OP = 'TRUNCATE'", f.t.clearAll(insertHead, "''"), "RETURN NULL;"),
-		nested("BEGIN", append(f.typeGuards(), work...), "EXCEPTION WHEN OTHERS THEN"),
+		nested("BEGIN", append(f.typeGuards(), work...), catchErrors),
 		[]string{"\t" + f.t.clearAll(insertHead, "convert_to('SQLSTATE ' || SQLSTATE, 'UTF8')"), "\tRETURN NULL;", "END;"},
 		inserts, []string{"RETURN NULL;"})
 	return "#variable_conflict use_column\nDECLARE\n\t" + strings.Join(variables, "\n\t") + "\n" + strings.Join(nested("BEGIN", lines, "END "), "\n")

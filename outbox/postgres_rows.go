@@ -22,6 +22,10 @@ func (p postgres) positions(s schema) positionSQL {
 	}
 }
 
+// bootstrapTransactions have all been used by initdb. Their IDs are those that a sequence gives,
+// in a table that Install has yet to upgrade.
+const bootstrapTransactions = 256
+
 // recent returns the IDs of the transactions that have ended since the snapshot in bookmark.
 func (postgres) recent(ctx context.Context, t *table, bookmark string) (ranges []idRange, next string, err error) {
 	if next, err = queryOne[string](ctx, t.client, "SELECT txid_current_snapshot()::text"); err != nil || bookmark == "" {
@@ -33,6 +37,7 @@ func (postgres) recent(ctx context.Context, t *table, bookmark string) (ranges [
 			ranges = append(ranges, idRange{from, from + (end-first)*idsPerTransaction - 1})
 		}
 	}
+	add(0, bootstrapTransactions)
 	first, wereOpen := parseSnapshot(bookmark)
 	end, open := parseSnapshot(next)
 	for _, id := range wereOpen {

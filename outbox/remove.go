@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -49,12 +50,8 @@ func (o *Outbox) Prune(ctx context.Context, watches ...Watch) error {
 			if hasSet(keep, set.name) {
 				return false, nil
 			}
-			for _, t := range keep {
-				if same, err := e.sameTable(ctx, set.table, t.table); same || err != nil {
-					return same, err
-				}
-			}
-			return false, nil
+			successor, err := e.setOnTable(ctx, keep, cmp.Or(set.foundOn, set.table))
+			return successor != nil, err
 		})
 	})
 }

@@ -40,6 +40,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	defer link.Close()
 	now := mono.Now()
 	p := &process{Outbox: o, link: link, timing: *seam.Reveal(o), restUntil: now, spellingChecked: now}
+	p.misspelling, p.clearedFor = map[string]bool{}, map[string]witness{}
 	p.inspector = inspector{findings: map[string]finding{}, nextPass: now, nextRepair: now}
 	p.follower = follower{link: link}
 	defer p.stop(ctx)
@@ -77,6 +78,8 @@ type process struct {
 	fed             []string // The caches that the outbox is known to have had rows for, sorted.
 	hidden          bool     // The database shows this process no rows.
 	spellingChecked mono.Time
+	misspelling     map[string]bool    // The caches that have been read with a misspelt UUID.
+	clearedFor      map[string]witness // The latest loss of each kind that it found before a term.
 
 	// relayID is the relay that held the lease when the state was last read, or zero. A former
 	// relay is not listened to, since a Redis that had stalled may store its progress late.
@@ -153,7 +156,7 @@ func (p *process) listen(ctx context.Context) (heard bool, err error) {
 	p.status.update(func(stats *Stats) {
 		stats.HasRelay, stats.Following, stats.Backlog, stats.Lag = true, false, relay.backlog, relay.lag
 	})
-	if relay.troubled {
+	if relay.troubled || !p.inspector.passed { // Only this process can compare the watches with its caches.
 		return true, p.inspect(ctx, inspectEvery)
 	}
 	p.inspector.forget()
@@ -191,8 +194,7 @@ func (p *process) becomeRelay(ctx context.Context, s state) error {
 	id := nextRelayID(s.relay)
 	h, err := p.inherit(ctx, id)
 	if err == nil && s.gap {
-		p.clearEverything(ctx, "rows were deleted before any relay had delivered them")
-		err = p.flush(ctx)
+		err = p.clearBeforeTerm(ctx, "rows were deleted before any relay had delivered them", witness{Position: s.settled})
 	}
 	if err != nil {
 		return err

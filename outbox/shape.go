@@ -25,6 +25,11 @@ type mark struct {
 	isEmpty string
 }
 
+// vitalMark is for what may be added freely, and takes values with it when it goes.
+func vitalMark(name, value string) mark {
+	return mark{name: name, value: value, essential: true, isEmpty: "SELECT 1"}
+}
+
 const essentialSign = "!"
 
 func (m mark) key() string {
@@ -37,7 +42,7 @@ func (m mark) key() string {
 func shortHash(text string) string { return fmt.Sprintf("%012x", format.Hash(text)>>16) }
 
 func (l layout) shape() string {
-	if l.deaf != "" {
+	if l.missesWrites() {
 		return shapeDeaf
 	}
 	return strings.Join(distinct(mapped(l.marks, func(m mark) string { return m.key() + ":" + shortHash(m.value) })), " ")
@@ -48,7 +53,7 @@ func (l layout) changedSince(ctx context.Context, c client, shape string) (bool,
 	switch {
 	case shape == l.shape():
 		return false, nil
-	case l.deaf != "", shape == shapeDeaf:
+	case l.missesWrites(), shape == shapeDeaf:
 		return true, nil
 	case shape == shapeUnknown:
 		return false, nil

@@ -23,7 +23,7 @@ UNION ALL SELECT 'part', i.name, p.name, p.coll FROM pragma_index_list(%[1]s) i,
 		switch f.kind {
 		case "column":
 			l.columns = append(l.columns, column{name: f.name, typ: f.value})
-			l.marks = append(l.marks, mark{name: "column " + f.name, value: f.value})
+			l.marks = append(l.marks, vitalMark("column "+f.name, fmt.Sprint(f.value, len(l.columns))))
 		case "table":
 			l.marks = append(l.marks, mark{name: "table", value: f.value})
 			if f.value == "0" {

@@ -18,7 +18,7 @@ const keepRowsFor = 15 * time.Minute
 
 func (d sqlite) upgradeTables(s schema) []string {
 	return []string{fmt.Sprintf(`CREATE TRIGGER IF NOT EXISTS %s_prune AFTER INSERT ON %s WHEN NEW.id %% 64 = 0 BEGIN
-	DELETE FROM %[2]s WHERE id < (SELECT min(id) FROM %[2]s) + 256 AND written_at < NEW.written_at - %d;
+	DELETE FROM %[2]s WHERE id < (SELECT min(id) FROM %[2]s) + 256 AND abs(NEW.written_at - written_at) > %d;
 END`, s.name, s.rows, keepRowsFor.Milliseconds())}
 }
 
@@ -41,7 +41,7 @@ func (c client) stateFile(ctx context.Context) (string, error) {
 	if file == "" {
 		return "", err
 	}
-	return file + "-" + c.name, nil
+	return file + "-" + c.name + ".state", nil
 }
 
 // useStateFile attaches the file for each statement. If it stayed attached, the user's

@@ -78,6 +78,13 @@ func (t triggerSet) caches() []string {
 	return t.collect(func(w Watch) []string { return []string{w.Cache} })
 }
 
+// covers reports whether t's triggers write every row that other's would.
+func (t triggerSet) covers(other triggerSet) bool {
+	return t.table == other.table && t.namespace == other.namespace && !slices.ContainsFunc(other.watches, func(o Watch) bool {
+		return !slices.ContainsFunc(t.watches, func(w Watch) bool { return w.covers(o) })
+	})
+}
+
 // clearAll returns a statement that clears the set's caches. The reason, which is SQL
 // for bytes, is empty unless the trigger has failed.
 func (t triggerSet) clearAll(insertHead, reason string) string {

@@ -36,6 +36,16 @@ type Watch struct {
 	Each string
 }
 
+// covers reports whether w invalidates all that other does.
+func (w Watch) covers(other Watch) bool {
+	hasAll := func(list, wanted []string) bool {
+		return !slices.ContainsFunc(wanted, func(text string) bool { return !slices.Contains(list, text) })
+	}
+	sameKey := slices.Equal(w.Key, other.Key) && slices.Equal(w.KeyExpr, other.KeyExpr)
+	return w.Cache == other.Cache && w.Each == other.Each && (sameKey || len(other.Key)+len(other.KeyExpr) == 0) && hasAll(w.Tags, other.Tags) &&
+		(len(w.Columns) == 0 || len(other.Columns) > 0 && hasAll(w.Columns, other.Columns))
+}
+
 var (
 	// columnInTag matches a column's name in braces.
 	columnInTag = regexp.MustCompile(`\{[^{}]+\}`)

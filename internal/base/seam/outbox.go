@@ -13,7 +13,7 @@ import (
 // A position is a number that rises with the outbox's rows, in the order of their commits.
 type OutboxLink interface {
 	// Send makes a write, as a cache does. If Redis does not acknowledge it, the journal keeps it.
-	Send(ctx context.Context, cache string, change Change) (delivered bool, err error)
+	Send(ctx context.Context, cache string, change Change) error
 	// Follow applies a write in this process alone. What it covers is then not read
 	// from Redis, until Release is called with the position or a later one.
 	Follow(cache string, change Change, position int64)

@@ -28,6 +28,18 @@ func StartMariaDB(tb testing.TB) *Server {
 	return newServer(tb, startMariaDB())
 }
 
+// StartPostgres18 is StartPostgres for PostgreSQL 18.
+func StartPostgres18(tb testing.TB) *Server {
+	tb.Helper()
+	return newServer(tb, startPostgres18())
+}
+
+// StartMySQL starts a server of MySQL 8.4 with one empty database.
+func StartMySQL(tb testing.TB) *Server {
+	tb.Helper()
+	return newServer(tb, startMySQL8())
+}
+
 func newServer(tb testing.TB, h *host) *Server {
 	tb.Helper()
 	tb.Cleanup(h.stop)

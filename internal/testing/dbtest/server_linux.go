@@ -21,11 +21,13 @@ const debianPostgres = "/usr/lib/postgresql/*/bin"
 
 var (
 	postgres   = sync.OnceValue(func() *host { return newHost(syscall.SIGQUIT).startPostgres(debianPostgres) })
-	postgres18 = sync.OnceValue(func() *host {
-		h := newHost(syscall.SIGQUIT)
-		return h.startPostgres(h.tool("postgresql-18"))
-	})
+	postgres18 = sync.OnceValue(startPostgres18)
 )
+
+func startPostgres18() *host {
+	h := newHost(syscall.SIGQUIT)
+	return h.startPostgres(h.tool("postgresql-18"))
+}
 
 func (h *host) startPostgres(bin string) *host {
 	h.run(h.command(bin, "initdb", "-D", "data", "-U", "admin", "-E", "UTF8", "--no-sync", "--auth-local=trust", "--auth-host=scram-sha-256"))
@@ -93,12 +95,14 @@ func startMariaDB() *host {
 	return h.startMySQL("/usr/sbin", "mariadbd", "--character-set-server=utf8mb4")
 }
 
-var mySQL = sync.OnceValue(func() *host {
+var mySQL = sync.OnceValue(startMySQL8)
+
+func startMySQL8() *host {
 	h := newHost(syscall.SIGKILL)
 	bin := h.tool("mysql-8.4")
 	h.run(h.command(bin, "mysqld", "--no-defaults", "--datadir="+h.dir+"/data", "--initialize-insecure"))
 	return h.startMySQL(bin, "mysqld", "--mysqlx=OFF", "--log-bin-trust-function-creators", "--sync-binlog="+oneIf(*durable))
-})
+}
 
 func oneIf(condition bool) string {
 	if condition {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
+	"github.com/tiercache/tiercache/outbox"
 )
 
 // onOwnServer runs a test on each kind of server that it may restart.
@@ -18,7 +19,7 @@ func onOwnServer(t *testing.T, test func(t *testing.T, w *world, server *dbtest.
 	for _, kind := range []struct {
 		engine
 		start func(testing.TB) *dbtest.Server
-	}{{postgres, dbtest.StartPostgres}, {mariaDB, dbtest.StartMariaDB}} {
+	}{{postgres18, dbtest.StartPostgres18}, {mariaDB, dbtest.StartMariaDB}, {mySQL, dbtest.StartMySQL}} {
 		t.Run(kind.name, func(t *testing.T) {
 			t.Parallel()
 			server := kind.start(t)
@@ -121,4 +122,24 @@ func TestRelayMendsPositionsThatAreOutOfOrder(t *testing.T) {
 	w.rename(1, "new")
 	w.startRelay(options{})
 	bystander.hold(1, "new")
+}
+
+func TestProcessThatCannotBecomeTheRelayClearsOnlyOnce(t *testing.T) {
+	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+		w.install(usersWatch)
+		first := w.startRelay(options{})
+		w.rename(1, "lost")
+		first.await("to relay the row", func(s outbox.Stats) bool { return s.Relayed > 0 })
+		time.Sleep(time.Second) // Its next rounds take the row for their witness.
+		first.stop()
+		w.exec("DELETE FROM tiercache_outbox", "UPDATE tiercache_outbox_state SET last_seq = 0, delivered = 0")
+		second := w.start(options{db: w.openWith("default_transaction_read_only=on"), stopped: true})
+		second.timing().StepPause = 10 * time.Millisecond
+		second.run()
+		second.await("to fail to take the lease", func(s outbox.Stats) bool { return strings.Contains(s.Problem, "read-only") })
+		time.Sleep(time.Second)
+		if clears := strings.Count(second.log.String(), "clears the caches"); clears != 1 {
+			t.Errorf("It has cleared the caches %d times, want once.", clears)
+		}
+	})
 }

@@ -144,6 +144,7 @@ func TestP14WritesGoOnAfterAWatchedColumnIsRenamedOrDropped(t *testing.T) {
 		wantCovered()
 
 		w.install(usersWatch) // It drops the triggers that can no longer work.
+		w.wantRows("users clear ")
 		w.rename(1, "newer")
 		w.wantRows("users key 1")
 	})
@@ -174,5 +175,119 @@ func TestEarlierWatchesAreListedAndPruned(t *testing.T) {
 		w.exec("DROP TABLE teams")
 		must(t, w.box.Unwatch(t.Context(), "teams"))
 		wantInstalled(later)
+	})
+}
+
+func TestInstallForAnotherTableLeavesTriggersThatNoLongerFit(t *testing.T) {
+	for _, migration := range []string{"ALTER TABLE users RENAME COLUMN team TO squad", "ALTER TABLE users RENAME TO people"} {
+		t.Run(migration, func(t *testing.T) {
+			onEach(t, engines, func(t *testing.T, w *world) {
+				w.install(outbox.Watch{Table: "users", Cache: "users", Key: []string{"id"}, Tags: []string{"team:{team}"}})
+				w.exec("CREATE TABLE profiles (id bigint)", migration)
+				w.install(outbox.Watch{Table: "profiles", Cache: "users", Key: []string{"id"}})
+				if sets, err := w.box.Installed(t.Context()); len(sets) != 2 || err != nil {
+					t.Errorf("Installed = %+v, %v; want the triggers of both tables.", sets, err)
+				}
+			})
+		})
+	}
+}
+
+func TestInstallForARenamedTableReplacesItsTriggers(t *testing.T) {
+	onEach(t, engines, func(_ *testing.T, w *world) {
+		w.install(usersWatch)
+		w.exec("ALTER TABLE users RENAME TO people")
+		w.install(outbox.Watch{Table: "people", Cache: "users", Key: []string{"id"}})
+		w.takeRows()
+		w.exec("UPDATE people SET name = 'new' WHERE id = 1")
+		w.wantRows("users key 1")
+	})
+}
+
+func TestP12DroppingTriggersThatMissedWritesClearsTheCache(t *testing.T) {
+	for name, replace := range map[string]func(*world){
+		"Install": func(w *world) { w.exec("ALTER TABLE users DROP COLUMN team"); w.install(usersWatch) },
+		"Prune":   func(w *world) { must(w.t, w.box.Prune(w.t.Context(), usersWatch)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEach(t, engines, func(_ *testing.T, w *world) {
+				w.install(outbox.Watch{Table: "users", Cache: "users", Key: []string{"id"}, Tags: []string{"team:{team}"}})
+				p := w.start(options{stopped: true})
+				p.holdShared(1)
+				w.rebuildUsers()
+				replace(w)
+				p.run()
+				p.hold(1, "copied")
+				p.await("to be healthy", healthy)
+			})
+		})
+	}
+}
+
+func TestP12NothingStaysFreshWhileTheTriggersMissAReplace(t *testing.T) {
+	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+		w.rename(2, "two")
+		w.rename(3, "three")
+		w.install(usersWatch)
+		p := w.startRelay(options{}) // It cannot make triggers.
+		p.holdShared(1)
+		w.exec("CREATE UNIQUE INDEX by_name ON users (name)")
+		p.await("to say so", func(s outbox.Stats) bool { return strings.Contains(s.Problem, "REPLACE") })
+		p.read(1)
+		w.exec("REPLACE INTO users VALUES (4, 'old', 7)")
+		redistest.Eventually(t, "the row to be gone", func() bool { return strings.Contains(p.read(1), "not found") })
+	})
+}
+
+func TestRegistryThatIsLostIsAProblem(t *testing.T) {
+	w := onAny(t)
+	p := w.startRelay(options{watches: []outbox.Watch{usersWatch}})
+	w.exec("ALTER TABLE users ADD COLUMN age integer", "UPDATE tiercache_outbox_watches SET shape = ''")
+	redistest.Eventually(t, "the relay to read it", func() bool { return w.count("SELECT count(*) FROM tiercache_outbox_watches WHERE shape = ''") == 0 })
+	w.exec("DROP TABLE tiercache_outbox_watches")
+	p.await("to say so", func(s outbox.Stats) bool { return strings.Contains(s.Problem, "tiercache_outbox_watches") })
+}
+
+func TestP12ColumnThatTakesAnothersNameClearsTheCache(t *testing.T) {
+	rename := func(from, to string) string { return "ALTER TABLE users RENAME COLUMN " + from + " TO " + to }
+	for name, migration := range map[string][]string{
+		"after a drop": {"ALTER TABLE users DROP COLUMN name", rename("spare", "name")},
+		"in a swap":    {rename("name", "former"), rename("spare", "name"), rename("former", "spare")},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEach(t, engines, func(_ *testing.T, w *world) {
+				w.exec("ALTER TABLE users ADD COLUMN spare varchar(2000) DEFAULT 'new'")
+				w.install(usersWatch)
+				p := w.start(options{stopped: true})
+				p.holdShared(1)
+				w.exec(migration...)
+				p.run()
+				p.hold(1, "new")
+			})
+		})
+	}
+}
+
+func TestEarlierWatchesThatARebuildEndsAreNoProblemIfTheNewOnesCoverThem(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, w *world) {
+		later := usersWatch
+		later.Tags = []string{"team:{team}"}
+		w.install(usersWatch)
+		p := w.startRelay(options{watches: []outbox.Watch{later}})
+		p.holdShared(1)
+		w.rebuildUsers()
+		redistest.Eventually(t, "the repair", func() bool { return strings.Contains(p.log.String(), "triggers again") })
+		p.await("to recover", healthy)
+	})
+}
+
+func TestInstallDropsTheTriggersOfACacheThatWentWithItsColumn(t *testing.T) {
+	onEach(t, engines, func(_ *testing.T, w *world) {
+		w.install(usersWatch, outbox.Watch{Table: "users", Cache: "by-team", Key: []string{"team"}})
+		w.exec("ALTER TABLE users RENAME COLUMN team TO unused")
+		w.install(usersWatch)
+		w.takeRows()
+		w.rename(1, "new")
+		w.wantRows("users key 1")
 	})
 }

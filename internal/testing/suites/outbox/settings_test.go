@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/outbox"
 )
 
@@ -133,6 +134,35 @@ func TestRunNeedsNoPrivilegeOnTheWatchedTables(t *testing.T) {
 		p.holdShared(2)
 		if log := p.log.String(); strings.Contains(log, "problem") || strings.Contains(log, "cannot notice") != (w.dialect == outbox.MySQL) {
 			t.Error("Run must have no problem, and must warn only if it is not shown the triggers.")
+		}
+	})
+}
+
+func TestP14WritesGoOnAfterATransactionResetsItsSettings(t *testing.T) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
+		w.install(usersWatch)
+		tx := w.begin()
+		for range 3 {
+			_, err := tx.ExecContext(t.Context(), "UPDATE users SET team = team + 1; RESET ALL")
+			must(t, err)
+		}
+		must(t, tx.Commit())
+		if rows := w.takeRows(); len(rows) != 9 {
+			t.Errorf("The outbox has %q, want nine rows.", rows)
+		}
+	})
+}
+
+func TestTimeZoneOfASessionIsNoMigration(t *testing.T) {
+	onEach(t, mySQLs, func(t *testing.T, w *world) {
+		w.install(usersWatch)
+		w.exec("ALTER TABLE users ADD COLUMN age integer")
+		shapes := "SELECT length(shape) FROM tiercache_outbox_watches"
+		before := w.count(shapes)
+		p := w.startRelay(options{db: w.openWith("time_zone='%2B05:00'")})
+		redistest.Eventually(t, "the relay to see the column", func() bool { return w.count(shapes) != before })
+		if strings.Contains(p.log.String(), "cleared") {
+			t.Error("The relay has cleared the cache.")
 		}
 	})
 }

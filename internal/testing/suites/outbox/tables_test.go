@@ -141,7 +141,9 @@ func TestUUIDInAnotherSpellingIsNotKept(t *testing.T) {
 	const id = "0F0E0D0C-0B0A-4908-8706-050403020100"
 	onEach(t, []engine{postgres, mariaDB}, func(t *testing.T, w *world) {
 		w.exec("CREATE TABLE passes (id uuid, state text)", "INSERT INTO passes VALUES ('"+id+"', 'valid')")
-		p := w.startRelay(options{watches: []outbox.Watch{{Table: "passes", Cache: "passes", Key: []string{"id"}}}})
+		w.install(outbox.Watch{Table: "passes", Cache: "passes", Key: []string{"id"}})
+		w.startRelay(options{})
+		p := w.startListener(options{}) // It knows of the watch only from the database.
 		passes, err := tiered.New(tiered.Config[string, string]{Name: "passes", TTL: time.Hour, L2: p.store, Load: func(ctx context.Context, id string) (state string, err error) {
 			err = w.db.QueryRowContext(ctx, "SELECT state FROM passes WHERE id = '"+id+"'").Scan(&state)
 			return state, err
@@ -156,6 +158,18 @@ func TestUUIDInAnotherSpellingIsNotKept(t *testing.T) {
 				return state == want
 			})
 		}
+	})
+}
+
+func TestP12TextThatBecomesANumberClearsTheCache(t *testing.T) {
+	onEach(t, mySQLs, func(_ *testing.T, w *world) {
+		w.exec("UPDATE users SET name = '007.6'")
+		w.install(usersWatch)
+		p := w.start(options{stopped: true})
+		p.hold(1, "007.6")
+		w.exec("ALTER TABLE users MODIFY name decimal(5, 2)")
+		p.run()
+		p.hold(1, "7.60")
 	})
 }
 
@@ -196,6 +210,23 @@ func TestP12CascadesOfMySQLAreSeen(t *testing.T) {
 		if n := w.count("SELECT count(*) FROM information_schema.triggers WHERE trigger_schema = DATABASE()"); n > 0 {
 			t.Errorf("Remove has left %d triggers.", n)
 		}
+	})
+}
+
+func TestP14CascadeTouchesOnlyItsOwnRows(t *testing.T) {
+	onEach(t, mySQLs, func(t *testing.T, w *world) {
+		w.addUsers(600)
+		w.exec("CREATE TABLE teams (id int PRIMARY KEY)", "INSERT INTO teams VALUES (7), (8), (9)", "UPDATE users SET team = IF(id % 10 = 0, 8, 7)",
+			"ALTER TABLE users ADD FOREIGN KEY (team) REFERENCES teams (id) ON DELETE CASCADE", "ANALYZE TABLE users")
+		w.install(outbox.Watch{Table: "users", Cache: "users", Key: []string{"id"}, Tags: []string{"name:{name}"}})
+		w.exec("DELETE FROM teams WHERE NOT EXISTS (SELECT 1 FROM users WHERE team = teams.id)")
+		w.wantRows()
+
+		tx := w.begin()
+		defer func() { _ = tx.Rollback() }()
+		_, err := tx.ExecContext(t.Context(), "DELETE FROM teams WHERE id = 7")
+		must(t, err)
+		w.exec("SELECT id FROM users WHERE id = 300 FOR UPDATE NOWAIT")
 	})
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/outbox"
 	"github.com/tiercache/tiercache/tiered"
 )
@@ -38,18 +39,49 @@ func buildLastRelease(t *testing.T) string {
 	return filepath.Join(dir, "tiercache")
 }
 
-// Each write is to a row of its own, so no later invalidation can cover up for a lost one.
-func TestUpgradeAndRollbackUnderWritersLoseNoRow(t *testing.T) {
-	const rows = 400
+// installWith runs the script of a command line.
+func (w *world) installWith(command string) {
+	w.t.Helper()
+	dialect := map[outbox.Dialect]string{outbox.Postgres: "postgres", outbox.MySQL: "mysql", outbox.SQLite: "sqlite"}[w.dialect]
+	out, err := exec.CommandContext(w.t.Context(), command, "outbox", "sql", "--json", "--dialect", dialect, "--table", "users", "--cache", "users", "--key", "id").Output()
+	must(w.t, err)
+	var script struct{ Statements []string }
+	must(w.t, json.Unmarshal(out, &script))
+	w.exec(script.Statements...)
+}
+
+func TestUpgrade(t *testing.T) {
+	t.Parallel()
 	former := buildLastRelease(t)
+	t.Run("and rollback under writers lose no row", func(t *testing.T) { testUpgradeAndRollbackUnderWritersLoseNoRow(t, former) })
+	t.Run("is finished by Run if the table was busy", func(t *testing.T) {
+		onEach(t, servers, func(t *testing.T, w *world) {
+			w.installWith(former)
+			long := w.begin()
+			_, err := long.ExecContext(t.Context(), "UPDATE users SET name = 'slow' WHERE id = 2")
+			must(t, err)
+			p := w.start(options{watches: []outbox.Watch{usersWatch}})
+			must(t, long.Commit())
+			redistest.Eventually(t, "the upgrade", func() bool { return strings.Contains(p.log.String(), "has made a table's triggers again") })
+			w.exec("ALTER TABLE users RENAME COLUMN id TO code", "UPDATE users SET name = 'no trigger fails'")
+		})
+	})
+	t.Run("is made again after the former script", func(t *testing.T) {
+		onEach(t, servers, func(_ *testing.T, w *world) {
+			w.install(usersWatch)
+			w.installWith(former)
+			w.install(usersWatch)
+			w.exec("ALTER TABLE users RENAME COLUMN id TO code", "UPDATE users SET name = 'no trigger fails'")
+		})
+	})
+}
+
+// Each write is to a row of its own, so no later invalidation can cover up for a lost one.
+func testUpgradeAndRollbackUnderWritersLoseNoRow(t *testing.T, former string) {
+	const rows = 400
 	onEach(t, engines, func(t *testing.T, w *world) {
 		w.addUsers(rows)
-		dialect := map[outbox.Dialect]string{outbox.Postgres: "postgres", outbox.MySQL: "mysql", outbox.SQLite: "sqlite"}[w.dialect]
-		out, err := exec.CommandContext(t.Context(), former, "outbox", "sql", "--json", "--dialect", dialect, "--table", "users", "--cache", "users", "--key", "id").Output()
-		must(t, err)
-		var script struct{ Statements []string }
-		must(t, json.Unmarshal(out, &script))
-		w.exec(script.Statements...)
+		w.installWith(former)
 		startFormerRelay := func() (stop func()) {
 			relay := exec.CommandContext(t.Context(), former, "outbox", "relay", "--db", w.database.URL(), "--redis", w.redis.Addr())
 			must(t, relay.Start())

@@ -116,3 +116,33 @@ func TestRowsThatSQLitesWritersDeletedUndeliveredClearTheCaches(t *testing.T) {
 		p.hold(1, "new")
 	})
 }
+
+func TestListenerNoticesATagWatchThatAnotherProcessInstalled(t *testing.T) {
+	w := onAny(t)
+	w.install(outbox.Watch{Table: "users", Cache: "users", Tags: []string{"user:{id}"}})
+	w.startRelay(options{})
+	p := w.start(options{cache: func(cfg *tiered.Config[int64, string]) { cfg.Tags = nil }})
+	p.await("to say so", func(s outbox.Stats) bool { return strings.Contains(s.Problem, "no Config.Tags") })
+}
+
+func TestStateFileIsNeverOneOfSQLitesOwn(t *testing.T) {
+	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+		p := w.startRelay(options{outbox: outbox.Config{Table: "wal"}, watches: []outbox.Watch{usersWatch}})
+		p.holdShared(1)
+		w.rename(1, "new")
+		p.hold(1, "new")
+	})
+}
+
+func TestRowFromTheFutureDoesNotStopSQLitesWritersFromDeleting(t *testing.T) {
+	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+		w.install()
+		add := func() { must(t, w.box.Add(t.Context(), w.db, outbox.Keys("other", make([]int, 1000)...))) }
+		add()
+		w.exec("UPDATE tiercache_outbox SET written_at = CASE id WHEN 1 THEN 2 * written_at ELSE 1 END")
+		add()
+		if left := w.count("SELECT count(*) FROM tiercache_outbox WHERE written_at = 1"); left > 0 {
+			t.Errorf("%d old rows are left.", left)
+		}
+	})
+}

@@ -186,7 +186,7 @@ func (w *world) state() (*sql.DB, string) {
 		return w.db, "tiercache_outbox_state"
 	}
 	file := w.database
-	file.Name += "-tiercache_outbox"
+	file.Name += "-tiercache_outbox.state"
 	db := file.Open(w.t)
 	dbtest.Exec(w.t, db, "CREATE TABLE IF NOT EXISTS state AS SELECT 1 id, 0 relay, 0 lease_ends, 0 delivered, 0 checkpoint, 0 checkpoint_at, 0 settled")
 	return db, "state"
