@@ -78,6 +78,10 @@ func (h *history) hear(w witness) {
 
 // readState reads the state, and first of all ends the values that may come from lost commits.
 func (p *process) readState(ctx context.Context) (state, verdict, error) {
+	p.table.scanner.pollEvery = stepPause
+	if p.relay != nil {
+		p.table.scanner.pollEvery = relayPause
+	}
 	at := mono.Now()
 	s, err := p.table.readState(ctx, p.history.witness)
 	p.hidden = errors.Is(err, errHidden) || (p.hidden && err != nil)

@@ -13,9 +13,7 @@ import (
 )
 
 const (
-	// cheapSweep is the longest that a sweep may take and still be made at every poll.
-	cheapSweep = 5 * time.Millisecond
-	// After a longer one, the next waits sweepRest times as long, up to maxSweepRest.
+	// The time between sweeps is sweepRest times what one takes, up to maxSweepRest.
 	sweepRest    = 20
 	maxSweepRest = 30 * time.Second
 )
@@ -29,6 +27,7 @@ type idRange struct{ from, to int64 }
 // over: those of a large open transaction, or those that an old snapshot keeps alive. Sweeps
 // are then rare, and the polls between them look only where the dialect expects new rows.
 type scanner struct {
+	pollEvery time.Duration
 	costs     [2]time.Duration // Those of the last two sweeps. One that is slow may be chance.
 	nextSweep mono.Time
 	bookmark  string    // It is the dialect's, and is empty while sweeps are cheap.
@@ -36,7 +35,8 @@ type scanner struct {
 	backlog   int64     // About how many rows that has, if more than a page.
 }
 
-func (sc *scanner) isCheap() bool { return min(sc.costs[0], sc.costs[1]) <= cheapSweep }
+// isCheap reports whether each poll can sweep.
+func (sc *scanner) isCheap() bool { return sweepRest*min(sc.costs[0], sc.costs[1]) <= sc.pollEvery }
 
 func (sc *scanner) noteSweep(cost time.Duration) {
 	sc.costs = [2]time.Duration{sc.costs[1], cost}

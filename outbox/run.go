@@ -14,7 +14,7 @@ import (
 
 const (
 	// stepPause is the time between the steps of a process that is not the relay. A follower
-	// with nothing to do sends one query in each.
+	// with nothing to do sends one query in each, beside those that inspect the triggers.
 	stepPause = 600 * time.Millisecond
 	// restAfterResigning gives the other processes the first chance to take over.
 	restAfterResigning = 2 * stepPause
