@@ -96,6 +96,8 @@ type positionSQL struct {
 	// These are expressions over the state's row, for the fields of state that have their names.
 	// pruned is NULL unless the writers delete old rows.
 	last, delivered, pruned, waiting, server, quirk string
+	// firstBatch ends a query over a range of IDs, so that it reads no more than its first batch.
+	firstBatch string
 	// noWait ends a query that locks its row, or fails at once.
 	noWait string
 	// number is a statement that moves the highest position from %[1]d to %[2]d, and gives

@@ -16,7 +16,9 @@ func (m mysql) positions(s schema) positionSQL {
 		column: "seq", source: source, last: "last_seq", delivered: "delivered", pruned: "NULL", waiting: anyWaiting(source),
 		server: "CAST(UUID_SHORT() >> 24 AS SIGNED)", // Those bits have the server's ID, and when it started.
 		quirk:  fmt.Sprintf("IF(@@autocommit = 0 OR /*!80000 @@transaction_isolation */ /*M! @@tx_isolation */ = 'READ-UNCOMMITTED', %d, 0)", quirkNeedsTransaction),
-		noWait: "FOR UPDATE NOWAIT",
+		// Unless it needs a column that the index lacks, MariaDB sees the range end only at a visible row.
+		firstBatch: fmt.Sprintf("AND written_at <> -1 ORDER BY id LIMIT %d", batchRows),
+		noWait:     "FOR UPDATE NOWAIT",
 		number: "UPDATE " + s.state + " AS s STRAIGHT_JOIN " + byID + " SET s.last_seq = %[2]d, o.seq = %[2]d " +
 			"WHERE s.id = 1 AND s.last_seq = %[1]d AND %[3]s AND o.seq = 0",
 		remove: "DELETE o FROM " + byID + " WHERE o.seq BETWEEN %[1]d AND %[2]d AND %[3]s",

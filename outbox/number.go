@@ -123,14 +123,12 @@ func (sc *scanner) pass(ids []int64) {
 	}
 }
 
-// findUnnumbered asks for a column that the index lacks. MariaDB otherwise checks the end of
-// a range only at rows that are visible, and so would pass over all the others beyond it.
 func (t *table) findUnnumbered(ctx context.Context, ranges []idRange) ([]int64, error) {
+	p := t.positions(t.schema)
 	var args []any
 	queries := mapped(ranges, func(r idRange) string {
 		args = append(args, r.from, r.to)
-		return fmt.Sprintf("(SELECT id FROM %s WHERE seq = 0 AND id BETWEEN %s AND %s AND written_at <> -1 ORDER BY id LIMIT %d)",
-			t.positions(t.schema).source, t.placeholder(len(args)-1), t.placeholder(len(args)), batchRows)
+		return fmt.Sprintf("(SELECT id FROM %s WHERE seq = 0 AND id BETWEEN %s AND %s %s)", p.source, t.placeholder(len(args)-1), t.placeholder(len(args)), p.firstBatch)
 	})
 	return queryAll(ctx, t.client, scanOne[int64], fmt.Sprintf("SELECT id FROM (%s) r ORDER BY id LIMIT %d", strings.Join(queries, " UNION ALL "), batchRows), args...)
 }

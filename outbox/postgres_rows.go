@@ -14,7 +14,9 @@ func (p postgres) positions(s schema) positionSQL {
 		server: "(date_part('epoch', pg_postmaster_start_time()) * 1000000::float8)::bigint",
 		quirk: fmt.Sprintf(`CASE WHEN row_security_active(%s) AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = %[1]s AND pg_get_expr(polqual, polrelid) = 'true') `+
 			`THEN %d WHEN current_setting('transaction_isolation') = 'serializable' THEN %d ELSE 0 END`, p.relationID(s.rows), quirkHidesRows, quirkFailsWriters),
-		noWait: "FOR UPDATE NOWAIT",
+		// Without statistics, a planner that knew the limit would read the whole range and sort it.
+		firstBatch: fmt.Sprintf("ORDER BY id LIMIT (SELECT %d)", batchRows),
+		noWait:     "FOR UPDATE NOWAIT",
 		number: "WITH moved AS (UPDATE " + s.state + " SET last_seq = %[2]d WHERE last_seq = %[1]d RETURNING 1) " +
 			"UPDATE " + s.rows + " o SET seq = %[2]d WHERE seq = 0 AND %[3]s AND EXISTS (SELECT FROM moved)",
 		remove: "DELETE FROM " + s.rows + " o WHERE seq BETWEEN %[1]d AND %[2]d AND %[3]s",
