@@ -1,7 +1,6 @@
 package outbox
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -138,7 +137,10 @@ func (e editor) listSets(ctx context.Context) (sets []installedSet, err error) {
 		if at < 0 {
 			at, sets = len(sets), append(sets, installedSet{registration: registration{triggerSet: triggerSet{name: name, table: f.table}}})
 		}
-		sets[at].triggers, sets[at].foundOn = append(sets[at].triggers, f.name), cmp.Or(sets[at].foundOn, f.table)
+		sets[at].triggers = append(sets[at].triggers, f.name)
+		if f.name == name || f.name == name+"_"+onInsert { // MySQL has others on other tables.
+			sets[at].foundOn = f.table
+		}
 	}
 	return sets, err
 }

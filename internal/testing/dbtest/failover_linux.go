@@ -51,7 +51,7 @@ func (s *Server) Snapshot() {
 	s.tb.Helper()
 	h := s.host
 	if s.Driver == Postgres {
-		h.run(h.command(debianPostgres, "pg_basebackup", "-d", h.dsn, "-D", "replica", "--checkpoint=fast", "--no-sync"))
+		h.run(h.command(h.bin, "pg_basebackup", "-d", h.dsn, "-D", "replica", "--checkpoint=fast", "--no-sync"))
 	} else {
 		must(s.tb, h.server.Process.Signal(syscall.SIGSTOP))
 		h.run(h.command("/usr/bin", "cp", "-a", "data", "replica"))

@@ -35,6 +35,7 @@ func Main(m *testing.M) {
 // host is a directory and a loopback port for one server. After a step has failed, the
 // later ones do nothing.
 type host struct {
+	bin         string // Where PostgreSQL has its programs.
 	dir, port   string
 	as          *syscall.Credential
 	server      *exec.Cmd

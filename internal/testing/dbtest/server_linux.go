@@ -30,6 +30,7 @@ func startPostgres18() *host {
 }
 
 func (h *host) startPostgres(bin string) *host {
+	h.bin = bin
 	h.run(h.command(bin, "initdb", "-D", "data", "-U", "admin", "-E", "UTF8", "--no-sync", "--auth-local=trust", "--auth-host=scram-sha-256"))
 	server := h.command(bin, "postgres", "-D", "data", "-h", "127.0.0.1", "-p", h.port, "-k", h.dir, "-N", "400", "--fsync="+strconv.FormatBool(*durable))
 	h.start(server, Postgres, fmt.Sprintf("host=%s port=%s user=admin dbname=postgres", h.dir, h.port))

@@ -102,7 +102,7 @@ func TestP14LocksThatAreHeldForLongUseUpNoConnections(t *testing.T) {
 				}
 				run("BEGIN", lock)
 				for end := time.Now().Add(13 * time.Second); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
-					if n := w.count("SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND time >= 1 AND info IS NOT NULL"); n > 1 {
+					if n := w.count("SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID() AND time >= 1 AND info IS NOT NULL"); n > 1 {
 						t.Errorf("One process has %d connections waiting.", n)
 						break
 					}
