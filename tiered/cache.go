@@ -17,6 +17,8 @@ type Cache[K comparable, V any] struct {
 	normalize func(K) K
 	clone     func(V) V
 	copies    *value.Plan // Nil unless each caller gets a copy that is made by it.
+	// A hit would otherwise make a call for each. The compiler inlines little into generic code.
+	needsBuffer, audited bool
 }
 
 // New returns a cache, or an error that names every invalid field. It waits for
@@ -28,6 +30,7 @@ func New[K comparable, V any](cfg Config[K, V]) (*Cache[K, V], error) {
 		return nil, err
 	}
 	c := &Cache[K, V]{engine: e, keys: e.Keys(), normalize: cfg.Normalize, clone: cfg.Clone}
+	c.needsBuffer, c.audited = c.keys.NeedsBuffer(), cfg.AuditRate > 0
 	if plan := erased.Values.Plan; plan.NeedsCopy() && !cfg.Shared {
 		c.copies = plan
 	}

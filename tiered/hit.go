@@ -2,13 +2,13 @@ package tiered
 
 import (
 	"context"
-
-	"github.com/tiercache/tiercache/internal/value"
+	"unsafe"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/engine"
 	"github.com/tiercache/tiercache/internal/engine/local"
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/value"
 )
 
 // hit returns key's copy in L1 and the time, if that answers the read. It allocates nothing.
@@ -17,12 +17,12 @@ func (c *Cache[K, V]) hit(ctx context.Context, key K, auditable bool) (e *local.
 	if c.normalize != nil {
 		key = c.normalize(key)
 	}
-	if c.keys.NeedsBuffer() {
+	if c.needsBuffer {
 		e, now = c.hitWithBuffer(ctx, key)
-	} else if id, valid := keys.Plain(c.keys, key); valid {
+	} else if id, valid := c.keys.Plain(unsafe.Pointer(&key)); valid {
 		e, now = c.engine.Hit(ctx, id)
 	}
-	if e != nil && auditable && c.engine.SamplesHit() {
+	if c.audited && e != nil && auditable && c.engine.SamplesHit() {
 		c.engine.OfferToAudit(ctx, new(key), e)
 	}
 	return e, now
@@ -39,10 +39,14 @@ func (c *Cache[K, V]) hitWithBuffer(ctx context.Context, key K) (*local.Entry, m
 }
 
 func (c *Cache[K, V]) valueOf(e *local.Entry) (v V, err error) {
-	if e.Absent() {
+	switch {
+	case e.Digest == local.AbsenceDigest:
 		return v, ErrNotFound
+	case c.clone == nil && c.copies == nil:
+		return *local.ValueOf[V](e), nil
+	default:
+		return c.share(local.ValueOf[V](e)), nil
 	}
-	return c.share(local.ValueOf[V](e)), nil
 }
 
 func (c *Cache[K, V]) resultOfHit(e *local.Entry, now mono.Time) (Result[V], error) {

@@ -16,13 +16,13 @@ type Buffer [256]byte
 // integers, whose callers need not spend time clearing a Buffer.
 func (f *Format) NeedsBuffer() bool { return f.kind > kindUnsigned }
 
-// Plain is Borrow for a key that needs no Buffer.
-func Plain[K comparable](f *Format, key K) (id Identity, valid bool) {
-	if f.kind != kindString { // The size is a constant in each instantiation.
-		id.Hash = f.scramble(widen(unsafe.Pointer(&key), unsafe.Sizeof(key), f.kind == kindSigned))
+// Plain is Borrow for a key that needs no Buffer. It takes the key's address.
+func (f *Format) Plain(key unsafe.Pointer) (id Identity, valid bool) {
+	if f.kind != kindString {
+		id.Hash = f.scramble(widen(key, f.size, f.kind == kindSigned))
 		return id, true
 	}
-	if id.Text = *(*string)(unsafe.Pointer(&key)); len(id.Text) > MaxLen {
+	if id.Text = *(*string)(key); len(id.Text) > MaxLen {
 		return Identity{}, false
 	}
 	id.Hash = maphash.String(f.seed, id.Text)

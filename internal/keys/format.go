@@ -16,6 +16,7 @@ import (
 // encoding/json's map keys. Other structs and arrays are written field by field.
 type Format struct {
 	kind kind
+	size uintptr
 	seed maphash.Seed // Random, so that callers cannot choose colliding keys.
 	salt uint64
 	plan *plan
@@ -24,7 +25,7 @@ type Format struct {
 // NewFormat returns the Format for t, or an error if t cannot be a key.
 func NewFormat(t reflect.Type) (*Format, error) {
 	p, err := newPlan(t)
-	return &Format{kind: kindOf(t), seed: maphash.MakeSeed(), salt: rand.Uint64(), plan: p}, err
+	return &Format{kind: kindOf(t), size: t.Size(), seed: maphash.MakeSeed(), salt: rand.Uint64(), plan: p}, err
 }
 
 // Type returns the type of the keys.
@@ -37,7 +38,7 @@ func addressOf(key any) unsafe.Pointer { return reflect.ValueOf(key).UnsafePoint
 func (f *Format) ID(key any) (ID, error) {
 	switch at := addressOf(key); f.kind {
 	case kindSigned, kindUnsigned:
-		return ID{Hash: f.scramble(widen(at, f.plan.parts[0].size, f.kind == kindSigned))}, nil
+		return ID{Hash: f.scramble(widen(at, f.size, f.kind == kindSigned))}, nil
 	case kindString:
 		return f.textID(*(*string)(at))
 	default:

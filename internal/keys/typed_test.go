@@ -2,6 +2,7 @@ package keys_test
 
 import (
 	"reflect"
+	"unsafe"
 
 	"github.com/tiercache/tiercache/internal/keys"
 )
@@ -21,7 +22,7 @@ func (f typed[K]) borrow(key K, buf *keys.Buffer) (keys.Identity, bool) {
 	if f.NeedsBuffer() {
 		return keys.Borrow(f.Format, key, buf)
 	}
-	return keys.Plain(f.Format, key)
+	return f.Plain(unsafe.Pointer(&key))
 }
 
 func (f typed[K]) variant(key K) uint64 {
