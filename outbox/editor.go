@@ -19,7 +19,7 @@ func (o *Outbox) changeSchema(ctx context.Context, change func(editor) error) er
 	conn, err := o.db.Conn(ctx)
 	if err == nil {
 		defer conn.Close()
-		err = editor{clientOn(o.schema, conn), conn, &o.own}.inSession(ctx, change)
+		err = editor{clientOn(o.schema, conn), conn, o.own}.inSession(ctx, change)
 	}
 	if err != nil {
 		return fmt.Errorf("outbox: %w", err)

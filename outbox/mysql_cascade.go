@@ -137,7 +137,7 @@ func (m mysql) affectedRows(table string, c cascade) string {
 		}
 		return fmt.Sprintf("%s r%d FORCE INDEX (%s)", m.quoteTable(table), i, m.quoteColumn(c.keys[i].index))
 	}
-	from := byIndex(table, 0)
+	from := []string{byIndex(table, 0)}
 	for i, k := range c.keys {
 		parent, clause := fmt.Sprintf("r%d", i+1), " JOIN "+byIndex(k.parent, i+1)+" ON "
 		if i == len(c.keys)-1 {
@@ -147,9 +147,9 @@ func (m mysql) affectedRows(table string, c cascade) string {
 		for j, name := range k.columns {
 			same = append(same, fmt.Sprintf("r%d.%s = %s.%s", i, m.quoteColumn(name), parent, m.quoteColumn(k.parentColumns[j])))
 		}
-		from += clause + allOf(same...)
+		from = append(from, clause, allOf(same...))
 	}
-	return fmt.Sprint(from, " LIMIT ", maxCascadeRows+1)
+	return fmt.Sprint(strings.Join(from, ""), " LIMIT ", maxCascadeRows+1)
 }
 
 // lockingRead runs a query that has a gap for its lock. A plain read would miss the rows that were

@@ -18,7 +18,7 @@ type Outbox struct {
 	cfg     Config
 	db      *sql.DB
 	schema  schema
-	own     ownWatches
+	own     *ownWatches
 	store   *l2.Store
 	status  *status
 	running atomic.Bool
@@ -38,7 +38,7 @@ func New(db *sql.DB, store *l2.Store, cfg Config) (*Outbox, error) {
 		return nil, err
 	}
 	return &Outbox{
-		cfg: cfg, db: db, schema: schemaOf(cfg), store: store,
+		cfg: cfg, db: db, schema: schemaOf(cfg), store: store, own: new(ownWatches),
 		status:       newStatus(cfg.Logger.With("outbox", cfg.Table)),
 		hiddenTiming: seam.Hide(&seam.OutboxTiming{Retention: defaultRetention, StepPause: stepPause}),
 	}, nil

@@ -126,7 +126,7 @@ func TestListenerNoticesATagWatchThatAnotherProcessInstalled(t *testing.T) {
 }
 
 func TestStateFileIsNeverOneOfSQLitesOwn(t *testing.T) {
-	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+	onEach(t, []engine{sqlite}, func(_ *testing.T, w *world) {
 		p := w.startRelay(options{outbox: outbox.Config{Table: "wal"}, watches: []outbox.Watch{usersWatch}})
 		p.holdShared(1)
 		w.rename(1, "new")
