@@ -77,7 +77,8 @@ func TestRelayOutlivesRedisAndLogsOnlyText(t *testing.T) {
 
 	orders.load("1")
 	link.Blackhole()
-	dbtest.Exec(t, db, "INSERT INTO box (cache, kind, item) VALUES ('orders', '\x1b[2J\u009b', '')", "INSERT INTO orders VALUES (1, NULL)")
+	// One transaction, since the bad row alone needs nothing of Redis and would be logged at once.
+	dbtest.Exec(t, db, "BEGIN IMMEDIATE; INSERT INTO box (cache, kind, item) VALUES ('orders', '\x1b[2J\u009b', ''); INSERT INTO orders VALUES (1, NULL); COMMIT")
 	log := await("no longer the outbox's relay")
 	link.Heal()
 	log += await("bad row")
