@@ -55,6 +55,7 @@ type controlView struct {
 	// not move it, since the feed may yet break before it has caught up with that read.
 	listedUpTo int64
 	filter     seam.FilterView
+	doubts     doubts
 	// laterFormat says that a later release has taken over the key. The view
 	// then has no incarnations, so no entry is read.
 	laterFormat bool
@@ -182,9 +183,10 @@ const (
 	replyFilterHead
 	replyFilterLength
 	replyForeign
+	replyDoubts
 
 	changeReplyLen = replyListedFrom
-	readReplyLen   = replyForeign + 1
+	readReplyLen   = replyDoubts + 1
 )
 
 // mergeControlReply merges a reply of control.lua into the mirror, and returns
@@ -255,7 +257,10 @@ func (ns *namespace) updateView(op *transport.Op, read controlRead) bool {
 	if op.Replies[replyFilterLength] == strconv.Itoa(format.FilterHeadLen+head.Size) { // Otherwise it is damaged.
 		filter.Head, filter.Age = head, read.at.Sub(op.Incarnation.LocalTime(head.BuiltAt))
 	}
-	ns.view.Store(&controlView{controlRead: read, node: op.Node, listedUpTo: listedUpTo, filter: filter})
+	view := &controlView{controlRead: read, node: op.Node, listedUpTo: listedUpTo, filter: filter, doubts: parseDoubts(op.Replies[replyDoubts])}
+	if former := ns.view.Swap(view); former != nil && len(view.doubts) > 0 && !slices.Equal(former.doubts, view.doubts) {
+		ns.caches.notify(seam.Listener.Distrust)
+	}
 	return true
 }
 

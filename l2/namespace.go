@@ -27,6 +27,8 @@ type namespace struct {
 	view      atomic.Pointer[controlView] // Nil until the control key has been read.
 	oversized atomic.Uint64               // Counts values over Config.MaxValueBytes.
 
+	// classes is nil unless the database finds the cache's rows by several spellings.
+	classes atomic.Pointer[seam.Classes]
 	// filterNews is when another store last said that its build of the filter had ended.
 	filterNews atomic.Pointer[mono.Time]
 }

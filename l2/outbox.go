@@ -106,6 +106,13 @@ func (l *outboxLink) Suspend(caches []string) {
 	}
 }
 
+func (l *outboxLink) Classify(cache string, classes seam.Classes) {
+	if ns, err := l.namespaces.getOrCreate(cache); err == nil {
+		ns.classes.Store(&classes)
+		ns.caches.notify(seam.Listener.Distrust) // Each copy is read again, and so gets its new tags.
+	}
+}
+
 func (l *outboxLink) StoredSince(t mono.Time) map[string]seam.Change { return l.stored.since(t) }
 
 func (l *outboxLink) ForgetStored(before mono.Time) { l.stored.forgetBefore(before) }

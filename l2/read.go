@@ -100,6 +100,9 @@ func (r *remote) judgeEntry(ctx context.Context, op *transport.Op, state *seam.K
 	if e.LoadedAt < ns.transport.Horizon() {
 		return seam.Miss // The server may have restarted since, and forgotten its invalidation.
 	}
+	if ns.view.Load().doubts.cover(e.LoadedAt, r.cache.LoadTimeout) {
+		return seam.Miss
+	}
 	loadedAt := server.LocalTime(e.LoadedAt)
 	if loadedAt.Sub(now) > transport.ClockSlack {
 		return seam.Miss // A server with another clock stamped it, so its age is unknown.

@@ -28,6 +28,13 @@ func (r *remote) Sibling(name string) any {
 	return nil
 }
 
+func (r *remote) Classes() seam.Classes {
+	if classes := r.ns.classes.Load(); classes != nil {
+		return *classes
+	}
+	return nil
+}
+
 func (r *remote) Filter() seam.SharedFilter { return sharedFilter{r.ns} }
 
 func (r *remote) Write(ctx context.Context, change seam.Change) (bool, error) {

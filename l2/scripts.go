@@ -36,6 +36,8 @@ var (
 	progressSource string
 	//go:embed lua/in_use.lua
 	inUseSource string
+	//go:embed lua/doubt.lua
+	doubtSource string
 
 	acquireScript     = transport.NewScript(acquireSource)
 	renewScript       = transport.NewScript(renewSource)
@@ -50,4 +52,5 @@ var (
 	budgetScript      = transport.NewScript(budgetSource)
 	progressScript    = transport.NewScript(progressSource)
 	inUseScript       = transport.NewScript(inUseSource)
+	doubtScript       = transport.NewScript(doubtSource)
 )

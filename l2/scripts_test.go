@@ -85,6 +85,7 @@ func useEveryScript(t *testing.T, w *world) *tape {
 	link := seam.Reveal(p.store).OpenOutboxLink(func() seam.OutboxStats { return seam.OutboxStats{} })
 	must(t, link.PostNote(ctx, 1, "1 0 0", time.Minute))
 	wantEqual(t, "whether another cache is unused", link.Unused(ctx, "other"), true)
+	must(t, link.Doubt(ctx, []string{"orders"}, 1))
 	p.want(4, "too large to store from loader")
 	p.want(1, "v0 from loader")
 	wantEqual(t, "the failed load", strings.Contains(p.read(2), "given back"), true)

@@ -33,6 +33,8 @@ type dialect interface {
 	// createTriggers returns statements that make or replace a set's triggers, and then register
 	// it. No write goes unseen meanwhile.
 	createTriggers(s schema, t triggerSet, l layout) []string
+	// register returns the last step of those, which does nothing if the set is registered.
+	register(s schema, t triggerSet) string
 	// dropTriggers unregisters a set and drops its triggers, of which those in found are known.
 	dropTriggers(s schema, set string, found []string) []string
 	// listTriggers returns a query for the name and the table of triggers, among which are

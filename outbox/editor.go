@@ -119,8 +119,8 @@ type installedSet struct {
 	foundOn      string // The table that has the triggers now, if any.
 }
 
-func (e editor) listSets(ctx context.Context) (sets []installedSet, err error) {
-	registry, _ := e.readRegistry(ctx) // Older tables have none.
+// listSets returns the sets that are in the registry or in the catalog.
+func (e editor) listSets(ctx context.Context, registry []registration) (sets []installedSet, err error) {
 	for _, r := range registry {
 		sets = append(sets, installedSet{registration: r})
 	}
@@ -147,7 +147,12 @@ func (e editor) listSets(ctx context.Context) (sets []installedSet, err error) {
 
 // dropSets drops the sets that are chosen.
 func (e editor) dropSets(ctx context.Context, chosen func(installedSet) (bool, error)) error {
-	sets, err := e.listSets(ctx)
+	registry, _ := e.readRegistry(ctx) // Older tables have none.
+	return e.dropSetsGiven(ctx, registry, chosen)
+}
+
+func (e editor) dropSetsGiven(ctx context.Context, registry []registration, chosen func(installedSet) (bool, error)) error {
+	sets, err := e.listSets(ctx, registry)
 	if err != nil {
 		return err
 	}

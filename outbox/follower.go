@@ -9,8 +9,9 @@ import (
 // follower keeps this process's caches up to date with the rows. It hears of them on the
 // feed while a relay delivers them, and reads them from the table otherwise.
 type follower struct {
-	table *table
-	link  seam.OutboxLink
+	table     *table
+	link      seam.OutboxLink
+	spellings *spellings
 
 	started bool
 	seen    int64 // The caches have been told of the rows up to here.
@@ -79,7 +80,7 @@ func (f *follower) follow(ctx context.Context, s *state) (more bool, err error) 
 
 // apply holds back what the rows cover, until Redis has those up to position.
 func (f *follower) apply(rows []row, position int64) {
-	for cache, change := range pageOf(rows).changes {
+	for cache, change := range pageOf(rows, f.spellings.loose).changes {
 		f.link.Follow(cache, change, position)
 	}
 }

@@ -37,6 +37,12 @@ type handover struct {
 	// still Redis's masters, no row needs to be sent again.
 	Masters string
 	Caches  []string // Those that the outbox has had rows for.
+	// Loose has the caches whose rows have been delivered with their other spellings.
+	Loose map[string]looseness `json:",omitempty"`
+	// Vouched is the time up to which the witness stands for every commit, on Redis's clock.
+	// DoubtFrom is such a time from before a change of server that no relay has dealt with yet.
+	Vouched   int64
+	DoubtFrom int64 `json:",omitempty"`
 }
 
 func (h handover) String() string {
@@ -83,7 +89,7 @@ func (p *process) noteFed(cache string) {
 
 // handOver brings the note for the next relay up to date.
 func (r *relay) handOver(ctx context.Context) error {
-	text := handover{r.witness, r.server, r.vouchedMasters, r.fed}.String()
+	text := handover{r.witness, r.server, r.vouchedMasters, r.fed, r.loose, r.vouched, r.doubtFrom}.String()
 	if text == r.handedOver {
 		return nil
 	}

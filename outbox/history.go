@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 
@@ -109,7 +110,24 @@ func (p *process) readState(ctx context.Context) (state, verdict, error) {
 // clearEverything clears each cache that the outbox may have had rows for.
 func (p *process) clearEverything(ctx context.Context, because string) {
 	p.status.logger.Warn("tiercache: the outbox clears the caches", "because", because)
-	p.clear(ctx, slices.Concat(p.link.Caches(), p.fed, p.inspector.caches()))
+	p.clear(ctx, p.everyCache())
+}
+
+func (p *process) everyCache() []string {
+	return distinct(slices.Concat(p.link.Caches(), p.fed, p.inspector.caches()))
+}
+
+// endDoubted ends what any process has loaded just before the database changed its server. That
+// process may have died since, or may run no outbox, and so cannot do that for itself.
+func (r *relay) endDoubted(ctx context.Context, _ *state) (more bool, err error) {
+	if r.doubtFrom == 0 || !r.inspector.passed {
+		return false, nil
+	}
+	if err := r.link.Doubt(ctx, r.everyCache(), r.doubtFrom); err != nil {
+		return false, fmt.Errorf("%w: %w", errUndelivered, err)
+	}
+	r.doubtFrom = 0
+	return false, nil
 }
 
 func (p *process) clear(ctx context.Context, caches []string) {

@@ -31,13 +31,14 @@ const (
 // inspector compares the registry with the database's catalog, and so notices a migration
 // that has dropped a trigger, or has changed rows without firing one.
 type inspector struct {
-	registry []registration
-	queue    []registration // What is left of this pass.
-	findings map[string]finding
-	spent    time.Duration
-	nextPass mono.Time
-	passed   bool  // The first pass is over.
-	unread   error // Why the registry can no longer be read.
+	registry  []registration
+	queue     []registration // What is left of this pass.
+	findings  map[string]finding
+	spellings *spellings
+	spent     time.Duration
+	nextPass  mono.Time
+	passed    bool  // A pass is over, and nothing has asked for another since.
+	unread    error // Why the registry can no longer be read.
 
 	nextRepair mono.Time
 }
@@ -54,6 +55,9 @@ type finding struct {
 	// ripe says that the triggers could have been made at the last look too. A repair waits for
 	// that, since a restore or a migration may be about to make them, and would then fail.
 	ripe bool
+	// orphans are the triggers on other tables that name the set's own, which is gone.
+	orphans []string
+	trace   trace
 }
 
 func (in *inspector) caches() []string {
@@ -96,6 +100,9 @@ func (in *inspector) forget() {
 	in.queue, in.unread = nil, nil
 }
 
+// lookAgain has a new pass begin at once, even in a process that hears a relay.
+func (in *inspector) lookAgain() { in.queue, in.passed, in.nextPass = nil, false, mono.Now() }
+
 // inspect goes on with the present pass, or begins one if that is due.
 func (p *process) inspect(ctx context.Context, every time.Duration) error {
 	in, began := &p.inspector, mono.Now()
@@ -128,20 +135,21 @@ func (p *process) inspect(ctx context.Context, every time.Duration) error {
 
 func (p *process) inspectSet(ctx context.Context, r registration) error {
 	former := p.inspector.findings[r.name]
-	l, err := p.table.describe(ctx, p.table.client, r.triggerSet)
+	l, err := p.describe(ctx, r.triggerSet, &former.trace)
 	if err != nil {
 		former.problem = fmt.Errorf("reading about table %q: %w", r.table, err)
 		p.inspector.findings[r.name] = former
 		return nil
 	}
-	if l.hidden && !former.shown {
-		p.status.warnOnce("the outbox cannot notice a migration that drops its triggers; grant Run's account TRIGGER and SELECT on the database", slog.String("table", r.table))
+	if l.hidden && (!former.shown || len(l.columns) == 0 && l.deaf == "") {
+		p.status.warnOnce("the outbox cannot notice every migration; run Install, and grant Run's account SELECT on the watched tables", slog.String("table", r.table))
+		delete(p.inspector.findings, r.name)
 		return nil
 	}
 	// Triggers whose column has been renamed or dropped still cover each write.
 	unfit := p.table.check(r.triggerSet, l)
 	l.registered, l.partial = true, l.partial || unfit != nil && !p.table.fitsNoMore(r.triggerSet, l)
-	p.own.noteUUIDs(p.table.schema, r.triggerSet, l)
+	p.noteSpellings(r.triggerSet, l)
 	if !l.isSound() || l.shape() != r.shape { // It may just have been removed, or another process may have seen to it.
 		if r, l.registered, err = p.table.reread(ctx, r); err != nil || !l.registered {
 			return err
@@ -152,13 +160,35 @@ func (p *process) inspectSet(ctx context.Context, r registration) error {
 	if reason := cmp.Or(l.deaf, l.outdated); reason != "" && unfit == nil {
 		f.problem = fmt.Errorf("the triggers of table %q need Install, or Prune if they are no longer wanted: %s", r.table, reason)
 	}
-	f.clearedFor = former.clearedFor
+	f.clearedFor, f.trace = former.clearedFor, former.trace
 	f.problem = errors.Join(f.problem, p.settleShape(ctx, r, l, &f))
 	if own, ok := p.own.find(r.name); ok && !l.isSound() && len(l.refusals) == 0 && !p.table.fitsNoMore(own, l) {
 		f.ripe = p.repair(ctx, own, l, former.ripe)
 	}
+	if f.orphans = l.orphans(r.triggerSet); len(former.orphans) > 0 {
+		p.dropOrphans(ctx, r.table, f.orphans)
+	}
 	p.inspector.findings[r.name] = f
 	return nil
+}
+
+// describe adds the table's trace to what the catalog says, and brings last up to date.
+func (p *process) describe(ctx context.Context, t triggerSet, last *trace) (layout, error) {
+	l, err := p.table.describe(ctx, p.table.client, t)
+	d, traces := p.schema.dialect.(tracer)
+	if err != nil || !traces {
+		return l, err
+	}
+	next, err := d.trace(ctx, p.table.client, t, l, *last)
+	if err != nil {
+		return l, err
+	}
+	if next.replica {
+		p.status.warnOnce("the outbox's database applies another's writes, for which row-based replication fires no trigger; "+
+			"install the watches there too, or on MariaDB set slave_run_triggers_for_rbr", slog.String("table", t.table))
+	}
+	*last, l.marks = next, append(l.marks, next.marks...)
+	return l, nil
 }
 
 // settleShape notes in f whether the set's caches are suspect. The relay clears them if the table's
@@ -210,4 +240,18 @@ func (p *process) repair(ctx context.Context, t triggerSet, l layout, wasRipe bo
 	_ = p.link.PostNote(ctx, note, "", 0)
 	p.inspector.queue = append(slices.Clip(p.inspector.queue), registration{triggerSet: t})
 	return false
+}
+
+// dropOrphans keeps the triggers that look for a dropped table's rows from failing LOCK TABLES on
+// their own. A repair makes them again if the table comes back.
+func (p *process) dropOrphans(ctx context.Context, table string, orphans []string) {
+	if len(orphans) == 0 || mono.Now() < p.inspector.nextRepair {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	if err := p.changeSchema(ctx, func(e editor) error { return e.run(ctx, mapped(orphans, dropTrigger)...) }); err != nil {
+		p.inspector.nextRepair = mono.Now().Add(repairEvery + rand.N(repairEvery))
+		p.status.logger.Warn("tiercache: the outbox cannot drop the triggers that look for a table which is gone; call Unwatch", "table", table, "cause", err)
+	}
 }

@@ -26,7 +26,7 @@ func (o *Outbox) Install(ctx context.Context, watches ...Watch) error {
 		if err := in.install(ctx); err != nil {
 			return err
 		}
-		o.own.add(e.schema, in.sets, in.layouts)
+		o.own.add(in.sets, in.unfinished)
 		return nil
 	})
 }
@@ -37,38 +37,57 @@ type installer struct {
 	log     *slog.Logger
 	sets    []triggerSet
 	layouts []layout // There is one for each set.
+
+	registered []registration // What the registry had at the start.
+	noRegistry error          // Why it cannot be read. Older tables have none.
+	unfinished bool           // A step is left for Run.
 }
 
 func (in *installer) install(ctx context.Context) error {
+	in.registered, in.noRegistry = in.readRegistry(ctx)
 	if err := in.checkSets(ctx); err != nil {
 		return err
 	}
 	if err := in.installTables(ctx); err != nil {
 		return err
 	}
-	_, noRegistry := in.readRegistry(ctx)
-	if noRegistry != nil {
-		noRegistry = in.run(ctx, in.createTables(in.schema)...)
+	if in.noRegistry != nil {
+		in.noRegistry = in.run(ctx, in.createTables(in.schema)...)
 	}
 	for i, t := range in.sets {
-		l, err := in.layouts[i], noRegistry
-		if l.isSound() {
-			continue
-		}
-		if err == nil {
-			err = in.installTriggers(ctx, t, l)
-		}
-		if err != nil && l.deaf != "" {
+		if err := in.installSet(ctx, t, in.layouts[i]); err != nil {
 			return fmt.Errorf("installing the triggers of table %q: %w", t.table, err)
 		}
-		if err != nil && !l.registered && noRegistry == nil {
-			err = errors.Join(err, in.register(ctx, t, l))
-		}
-		in.warnIf(ctx, err, "bringing the triggers of table "+strconv.Quote(t.table)+" up to date")
 	}
 	in.warnIf(ctx, in.dropUnfitSets(ctx), "dropping triggers that no longer fit their table")
-	in.warnIf(ctx, in.run(ctx, in.upgradeTables(in.schema)...), "bringing its table up to date")
+	in.putOffIf(ctx, in.run(ctx, in.upgradeTables(in.schema)...), "bringing its table up to date")
 	return in.mendUnsafeTriggers(ctx, in.log)
+}
+
+// installSet fails only if writes would go unseen. Triggers that work, and cannot be brought up
+// to date, are registered as they are, so that Run looks after them.
+func (in *installer) installSet(ctx context.Context, t triggerSet, l layout) error {
+	if l.isSound() {
+		return nil
+	}
+	err := in.noRegistry
+	if err == nil {
+		err = in.installTriggers(ctx, t, l)
+	}
+	if err == nil || l.deaf != "" {
+		return err
+	}
+	in.warnIf(ctx, err, "bringing the triggers of table "+strconv.Quote(t.table)+" up to date")
+	if !l.registered && (in.noRegistry != nil || in.run(ctx, in.register(in.schema, t)) != nil || in.setShape(ctx, registration{t, shapeUnknown}, l.shape()) != nil) {
+		in.unfinished = true
+	}
+	return nil
+}
+
+// putOffIf is warnIf for a step that Run takes again.
+func (in *installer) putOffIf(ctx context.Context, err error, step string) {
+	in.unfinished = in.unfinished || err != nil
+	in.warnIf(ctx, err, step)
 }
 
 // warnIf is for a step without which writes are still seen. A service must start although
@@ -80,14 +99,13 @@ func (in *installer) warnIf(ctx context.Context, err error, step string) {
 }
 
 func (in *installer) checkSets(ctx context.Context) error {
-	registry, _ := in.readRegistry(ctx) // It may be yet to make.
 	var errs []error
 	for _, t := range in.sets {
 		l, err := in.describe(ctx, in.client, t)
 		if err != nil {
 			return fmt.Errorf("reading about table %q: %w", t.table, err)
 		}
-		l.registered = isRegistered(registry, t.name)
+		l.registered = isRegistered(in.registered, t.name)
 		in.layouts = append(in.layouts, l)
 		if err = in.check(t, l); err == nil && l.deaf != "" {
 			if err = in.run(ctx, in.tryWatches(in.schema, t)); err != nil {
@@ -102,7 +120,7 @@ func (in *installer) checkSets(ctx context.Context) error {
 // dropUnfitSets drops the sets whose table or columns a migration has renamed or dropped, if a
 // new one on that table takes over each cache whose watch still fits. It names the others that overlap with a new one.
 func (in *installer) dropUnfitSets(ctx context.Context) error {
-	return in.dropSets(ctx, func(set installedSet) (bool, error) {
+	return in.dropSetsGiven(ctx, in.registered, func(set installedSet) (bool, error) {
 		if hasSet(in.sets, set.name) {
 			return false, nil
 		}

@@ -3,8 +3,11 @@ package outbox
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tiercache/tiercache/internal/collation"
 )
 
 // layout is what the database's catalog says about a set of triggers and its table. Install
@@ -15,10 +18,11 @@ type layout struct {
 	// hidden says that this account might not be shown the triggers if they were there.
 	hidden bool
 
-	columns  []column // There are none if there is no such table.
-	triggers []foundTrigger
-	fitted   []plainTrigger // What the table needs beside the triggers that every table gets.
-	marks    []mark
+	columns                []column // There are none if there is no such table.
+	primaryKey, partitions []string // Only on MySQL.
+	triggers               []foundTrigger
+	fitted                 []plainTrigger // What the table needs beside the triggers that every table gets.
+	marks                  []mark
 
 	refusals []error // Why the table cannot be watched, whatever its columns are.
 	// deaf says why ordinary writes go unseen or fail, and outdated why the triggers should be
@@ -38,7 +42,9 @@ func (l layout) isSound() bool { return l.registered && l.deaf == "" && l.outdat
 type column struct {
 	name, typ string
 	virtual   bool // Triggers cannot read it.
-	loose     bool // The database finds its rows by several spellings.
+	collation collation.Kind
+	// spelling matches the one text that a trigger writes for a value, if the database reads others as that value too.
+	spelling *regexp.Regexp
 }
 
 func (s schema) findColumn(l layout, name string) (column, bool) {
@@ -86,13 +92,9 @@ func (s schema) flawOf(c column, w Watch, name string) string {
 		}
 	}
 	isWholePart := slices.ContainsFunc(w.KeyExpr, func(expr string) bool { return strings.TrimSpace(expr) == "{"+name+"}" })
-	switch {
-	case slices.Contains(w.plainColumns(), name) && !s.hasExactText(c.typ), isWholePart && isBinary(c.typ):
+	if slices.Contains(w.plainColumns(), name) && !s.hasExactText(c.typ) || isWholePart && isBinary(c.typ) {
 		return fmt.Sprintf("has the type %q, whose text may differ from that of a Go value; "+
 			"use an integer, text or UUID column, or for a key convert it in KeyExpr", c.typ)
-	case slices.Contains(w.Key, name) && c.loose:
-		return "has a collation that finds a row by several spellings, of which a trigger can invalidate only one; " +
-			"give it a binary collation, or give each key one spelling in Go and write the same in KeyExpr"
 	}
 	return ""
 }

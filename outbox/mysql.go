@@ -60,7 +60,7 @@ func (m mysql) createTables(s schema) []string {
 }
 
 func (mysql) createRegistry(s schema) string {
-	return "CREATE TABLE IF NOT EXISTS " + s.registry + " (name varbinary(64) PRIMARY KEY, watches longblob NOT NULL, namespace tinyblob NOT NULL, shape longblob NOT NULL) ENGINE = InnoDB"
+	return "CREATE TABLE IF NOT EXISTS " + s.registry + " (name varbinary(64) PRIMARY KEY, watches longblob NOT NULL, namespace tinyblob NOT NULL, shape longblob NOT NULL, found longblob) ENGINE = InnoDB"
 }
 
 func (mysql) upgradeTables(schema) []string { return nil }

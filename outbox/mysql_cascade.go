@@ -17,6 +17,7 @@ const (
 	maxCascades = 200
 	// maxCascadeRows is the most rows that a trigger looks up for one of its own.
 	maxCascadeRows = 1000
+	cascadeSuffix  = "cascade"
 )
 
 type foreignKey struct {
@@ -69,10 +70,6 @@ func overlap(a, b []string) bool {
 	return slices.ContainsFunc(a, func(name string) bool { return containsFold(b, name) })
 }
 
-func containsFold(names []string, name string) bool {
-	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
-}
-
 func (m mysql) foreignKeys(ctx context.Context, c client, table string) (keys []*foreignKey, err error) {
 	parts, err := queryAll(ctx, c, func(rows *sql.Rows) (*foreignKey, error) {
 		k := &foreignKey{columns: []string{""}, parentColumns: []string{""}}
@@ -122,7 +119,7 @@ func (m mysql) fitCascades(ctx context.Context, c client, t triggerSet, l *layou
 		}
 	}
 	for i, id := range slices.Sorted(maps.Keys(triggers)) {
-		triggers[id].suffix = fmt.Sprintf("cascade%c%c", 'a'+i/26, 'a'+i%26)
+		triggers[id].suffix = fmt.Sprintf("%s%c%c", cascadeSuffix, 'a'+i/26, 'a'+i%26)
 		l.fitted = append(l.fitted, *triggers[id])
 	}
 	return nil

@@ -3,10 +3,13 @@ package outbox
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tiercache/tiercache/internal/collation"
 )
 
 // factsOf returns a query for facts. It casts them, since the catalog mixes collations.
@@ -21,61 +24,105 @@ func (m mysql) isTable(table string) string {
 	return "table_schema = DATABASE() AND table_name = " + m.nameLiteral(table)
 }
 
-func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, error) {
-	const mayList = `privilege_type = 'TRIGGER' AND CAST(REPLACE(grantee, '''', '') AS BINARY) = CAST(CURRENT_USER() AS BINARY)`
-	ofSet := "triggers WHERE event_object_schema = DATABASE() AND trigger_name LIKE '" + t.name + "%'"
+// triggerDetail changes when a trigger is made again. It has the stamp of a fitted one.
+const triggerDetail = "CONCAT_WS(' ', UNIX_TIMESTAMP(created), definer, LEFT(action_statement, 20))"
+
+func triggersOf(t triggerSet) string {
+	return "triggers WHERE event_object_schema = DATABASE() AND trigger_name LIKE '" + t.name + "%'"
+}
+
+func (m mysql) readFacts(ctx context.Context, c client, t triggerSet) ([]fact, error) {
+	const isOwn = `privilege_type IN ('TRIGGER', 'SELECT') AND CAST(REPLACE(grantee, '''', '') AS BINARY) = CAST(CURRENT_USER() AS BINARY)`
 	queries := []string{
-		m.factsOf("column", "column_name", "column_type", "IF(data_type IN ('enum', 'uuid'), NULL, collation_name)", "columns WHERE "+m.isTable(t.table)),
-		m.factsOf("position", "column_name", "LPAD(ordinal_position, 4, '0')", "NULL", "columns WHERE "+m.isTable(t.table)),
+		m.factsOf("column", "column_name", "column_type", "IF(data_type = 'uuid', NULL, collation_name)", "columns WHERE "+m.isTable(t.table)),
+		m.factsOf("position", "column_name", "LPAD(ordinal_position, 4, '0')", "column_key", "columns WHERE "+m.isTable(t.table)),
 		m.factsOf("engine", "table_name", "engine", "NULL", "tables WHERE "+m.isTable(t.table)),
 		m.factsOf("engine", "table_name", "engine", "NULL", "tables WHERE "+m.isTable(c.name)),
 		m.factsOf("partition", "partition_name", "NULL", "NULL", "partitions WHERE partition_name IS NOT NULL AND "+m.isTable(t.table)),
-		m.factsOf("trigger", "trigger_name", "event_object_table", "CONCAT_WS(' ', UNIX_TIMESTAMP(created), definer, LEFT(action_statement, 20))", ofSet),
-		m.factsOf("visible", "NULL", "NULL", "NULL", "user_privileges WHERE "+mayList),
-		m.factsOf("visible", "NULL", "NULL", "NULL", "schema_privileges WHERE CAST(DATABASE() AS BINARY) LIKE CAST(table_schema AS BINARY) AND "+mayList),
+		m.factsOf("trigger", "trigger_name", "event_object_table", triggerDetail, triggersOf(t)),
+		m.factsOf("privilege", "privilege_type", "NULL", "NULL", "user_privileges WHERE "+isOwn),
+		m.factsOf("privilege", "privilege_type", "NULL", "NULL", "schema_privileges WHERE CAST(DATABASE() AS BINARY) LIKE CAST(table_schema AS BINARY) AND "+isOwn),
 	}
-	exprs := strings.Join(t.collect(func(w Watch) []string { return w.KeyExpr }), " ")
-	if exprs != "" {
+	if t.hasKeyExpr() {
 		queries = append(queries, m.factsOf("invoker", "routine_name", "NULL", "NULL", "routines WHERE routine_schema = DATABASE() AND security_type = 'INVOKER'"))
 	}
-	facts, err := queryAll(ctx, c, scanFact, strings.Join(queries, "\nUNION ALL "))
+	return queryAll(ctx, c, scanFact, strings.Join(queries, "\nUNION ALL "))
+}
+
+// askProbe returns the set's triggers as their definer sees them, or nothing if there is no probe that works.
+func (mysql) askProbe(ctx context.Context, c client, t triggerSet) (triggers []foundTrigger) {
+	ofSet := " WHERE name = '" + t.name + "'"
+	if _, err := c.exec(ctx, "UPDATE "+c.registry+" SET found = NULL"+ofSet); err != nil {
+		return nil
+	}
+	found, _ := queryOne[[]byte](ctx, c, "SELECT found FROM "+c.registry+ofSet)
+	var lines []string
+	_ = json.Unmarshal(found, &lines)
+	for _, line := range lines {
+		var f foundTrigger
+		if _, err := fmt.Sscanf(line, "%x %x %x", &f.name, &f.table, &f.text); err == nil && c.setOf(f.name) == t.name {
+			triggers = append(triggers, f)
+		}
+	}
+	return triggers
+}
+
+func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, error) {
+	facts, err := m.readFacts(ctx, c, t)
 	if err != nil {
 		return layout{}, err
 	}
 
 	l := layout{described: true, hidden: true}
 	var order []string
+	seesAllTables := false
 	for _, f := range facts {
 		switch f.kind {
 		case "column":
-			l.columns = append(l.columns, column{name: f.name, typ: f.value, loose: strings.HasSuffix(f.detail, "_ci")})
+			l.columns = append(l.columns, column{name: f.name, typ: f.value, collation: m.collationOf(f.detail), spelling: spellingOf(f.value)})
 			l.marks = append(l.marks, vitalMark("column "+f.name, growingPart.ReplaceAllString(f.value, "$1")))
+			for _, label := range enumLabel.FindAllString(f.value, -1) {
+				l.marks = append(l.marks, vitalMark("label "+f.name+label, ""))
+			}
 		case "position":
-			order = append(order, f.value+f.name)
+			if order = append(order, f.value+f.name); f.detail == "PRI" {
+				l.primaryKey = distinct(append(l.primaryKey, f.name))
+			}
 		case "engine":
 			if !strings.EqualFold(f.value, "InnoDB") {
 				l.refusals = append(l.refusals, fmt.Errorf("table %q is %s, and only in InnoDB do a write and its row in the outbox commit together", f.name, cmp.Or(f.value, "a view")))
 			}
 		case "partition":
-			l.marks = append(l.marks, vitalMark("partition "+f.name, ""))
+			l.marks, l.partitions = append(l.marks, vitalMark("partition "+f.name, "")), append(l.partitions, f.name)
 		case "trigger":
 			l.triggers, l.hidden = append(l.triggers, foundTrigger{f.name, f.value, f.detail}), l.hidden && !strings.Contains(f.detail, "BEGIN")
-			l.marks = append(l.marks, mark{name: f.name, value: f.detail, essential: true})
-		case "visible":
-			l.hidden = false
+		case "privilege":
+			l.hidden, seesAllTables = l.hidden && f.name != "TRIGGER", true
 		case "invoker":
-			if regexp.MustCompile(`(?i)\b` + regexp.QuoteMeta(f.name) + `\W*\(`).MatchString(exprs) {
+			if t.calls(f.name) {
 				l.refusals = append(l.refusals, fmt.Errorf("a KeyExpr calls %q, whose author could then run code as the installer; make it SQL SECURITY DEFINER", f.name))
 			}
 		}
 	}
+	l.partitions = distinct(l.partitions) // Each is listed once for each of its subpartitions.
 	// Columns that swap their names change this mark's value. A new one, wherever it is put, makes it another mark.
 	names := distinct(mapped(l.columns, func(c column) string { return c.name }))
 	l.marks = append(l.marks, mark{name: fmt.Sprint("order of ", names), value: fmt.Sprint(distinct(order))})
+	seesForeignKeys := true
+	if l.hidden {
+		if found := m.askProbe(ctx, c, t); len(found) > 0 {
+			l.triggers, l.hidden, seesForeignKeys = found, false, seesAllTables
+		}
+	}
+	for _, f := range l.triggers {
+		l.marks = append(l.marks, mark{name: f.name, value: f.text, essential: true})
+	}
 	if len(l.columns) == 0 && slices.ContainsFunc(l.triggers, func(f foundTrigger) bool { return f.table == t.table }) {
 		l.hidden = true // The table is there, and this account may not see its columns.
 	}
-	if err := m.fitCascades(ctx, c, t, &l); err != nil {
+	if !seesForeignKeys { // The triggers that see cascades are then taken as they are.
+		l.triggers = slices.DeleteFunc(l.triggers, func(f foundTrigger) bool { return strings.HasPrefix(f.name, t.name+"_"+cascadeSuffix) })
+	} else if err := m.fitCascades(ctx, c, t, &l); err != nil {
 		return layout{}, err
 	}
 	l.compareTriggers(t, append(m.triggers(c.schema, t), l.fitted...))
@@ -85,8 +132,26 @@ func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, er
 	return l, nil
 }
 
+var (
+	// exactCollations leave out the other binary ones, which ignore trailing spaces.
+	exactCollations = regexp.MustCompile(`^(|binary|\w+_(0900|nopad)_bin)$`)
+	usualCollations = regexp.MustCompile(`^utf8(mb[34])?_(bin|(general|unicode|unicode_520|0900_a[is]|uca1400(_nopad)?_a[is])(_nopad)?_c[is])$`)
+)
+
+func (mysql) collationOf(name string) collation.Kind {
+	switch {
+	case exactCollations.MatchString(name):
+		return collation.Exact
+	case usualCollations.MatchString(name):
+		return collation.Usual
+	}
+	return collation.Any
+}
+
 // growingPart matches the types that often grow, which changes no value.
 var growingPart = regexp.MustCompile(`(?s)^(enum|varchar)\(.*`)
+
+var enumLabel = regexp.MustCompile(`'(?:[^']|'')*'`)
 
 // blamedAccount finds the user in an error about a definer that is gone, or that lacks a privilege.
 var blamedAccount = regexp.MustCompile(`(?:definer \(|(?:INSERT|TRIGGER|SELECT) command denied to user |Access denied for user )'([^']*)'@`)

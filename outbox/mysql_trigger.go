@@ -6,8 +6,9 @@ import (
 	"strings"
 )
 
-// probeSuffix names a trigger on the registry, which writes nothing. MySQL checks the account
+// probeSuffix names a trigger on the registry, which adds no row. MySQL checks the account
 // behind a trigger only when that fires, so firing this one shows whether the others would fail.
+// It also lists them for an account that may not see them, if that asks by setting found to NULL.
 const probeSuffix = "probe"
 
 func mysqlElement(array string) string {
@@ -28,7 +29,8 @@ func (m mysql) triggers(s schema, t triggerSet) (triggers []plainTrigger) {
 		}
 		triggers = append(triggers, plainTrigger{suffix: event, table: t.table, when: "AFTER " + strings.ToUpper(event), body: body})
 	}
-	probe := onlyIf("NEW.name = '"+t.name+"'", m.trialOfInsert(s)+";")
+	list := "SET NEW.found = (SELECT JSON_ARRAYAGG(CONCAT_WS(' ', HEX(trigger_name), HEX(event_object_table), HEX(" + triggerDetail + "))) FROM information_schema." + triggersOf(t) + ");"
+	probe := onlyIf("NEW.name = '"+t.name+"'", append([]string{m.trialOfInsert(s) + ";"}, onlyIf("NEW.found IS NULL", list)...)...)
 	return append(triggers, plainTrigger{suffix: probeSuffix, table: s.name + "_watches", when: "BEFORE UPDATE", body: probe})
 }
 
@@ -61,8 +63,11 @@ func (m mysql) createTriggers(s schema, t triggerSet, l layout) []string {
 		}
 		return fmt.Sprintf("CREATE TRIGGER IF NOT EXISTS %s %s ON %s FOR EACH ROW %s", name, p.when, m.quoteTable(p.table), strings.Join(nested(opening, p.body, "END"), "\n"))
 	}
-	return slices.Concat([]string{m.trialOfInsert(s)}, replaceTriggers(t, append(m.triggers(s, t), l.fitted...), l, create),
-		[]string{"INSERT IGNORE INTO " + s.registry + " " + s.registryRow(t)})
+	return slices.Concat([]string{m.trialOfInsert(s)}, replaceTriggers(t, append(m.triggers(s, t), l.fitted...), l, create), []string{m.register(s, t)})
+}
+
+func (mysql) register(s schema, t triggerSet) string {
+	return "INSERT IGNORE INTO " + s.registry + " " + s.registryRow(t)
 }
 
 func (mysql) dropTriggers(s schema, set string, found []string) []string {

@@ -3,15 +3,12 @@ package outbox
 import (
 	"context"
 	"fmt"
-	"log/slog"
-	"maps"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
-	"github.com/tiercache/tiercache/internal/base/seam"
 )
 
 // ownWatches are those that this process has installed. Run may make their triggers again, and
@@ -19,14 +16,11 @@ import (
 type ownWatches struct {
 	mu   sync.Mutex
 	sets []triggerSet
-	// uuidParts says of a cache which parts of its key come from a column of the type uuid.
-	uuidParts map[string][]bool
+	// unfinished says that Install could not bring the tables up to date, or register a set.
+	unfinished atomic.Bool
 }
 
-func (o *ownWatches) add(s schema, sets []triggerSet, layouts []layout) {
-	for i, t := range sets {
-		o.noteUUIDs(s, t, layouts[i])
-	}
+func (o *ownWatches) add(sets []triggerSet, unfinished bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for _, t := range sets {
@@ -34,23 +28,8 @@ func (o *ownWatches) add(s schema, sets []triggerSet, layouts []layout) {
 			o.sets = append(o.sets, t)
 		}
 	}
-}
-
-// noteUUIDs is also for the sets that others have installed.
-func (o *ownWatches) noteUUIDs(s schema, t triggerSet, l layout) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for _, w := range t.watches {
-		isUUID := mapped(w.Key, func(name string) bool {
-			c, _ := s.findColumn(l, name)
-			return c.typ == "uuid" && s.dialect != sqlite{} // SQLite compares it as a text.
-		})
-		if slices.Contains(isUUID, true) && !slices.Equal(isUUID, o.uuidParts[w.Cache]) {
-			parts := map[string][]bool{} // A reader may still have the former map.
-			maps.Copy(parts, o.uuidParts)
-			parts[w.Cache] = isUUID
-			o.uuidParts = parts
-		}
+	if unfinished {
+		o.unfinished.Store(true)
 	}
 }
 
@@ -60,24 +39,60 @@ func (o *ownWatches) remove(set string) {
 	o.sets = slices.DeleteFunc(slices.Clone(o.sets), func(t triggerSet) bool { return t.name == set })
 }
 
-func (o *ownWatches) snapshot() ([]triggerSet, map[string][]bool) {
+func (o *ownWatches) all() []triggerSet {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return o.sets, o.uuidParts
+	return o.sets
 }
 
 func (o *ownWatches) find(set string) (triggerSet, bool) {
-	sets, _ := o.snapshot()
+	sets := o.all()
 	if at := slices.IndexFunc(sets, func(t triggerSet) bool { return t.name == set }); at >= 0 {
 		return sets[at], true
 	}
 	return triggerSet{}, false
 }
 
+// maxFinishPause is the longest time between two tries at what Install left undone. The pauses
+// grow, since a try may wait for a lock, and an account that lacks a privilege never succeeds.
+const maxFinishPause = 10 * time.Minute
+
+// finishInstall takes the steps that Install left undone. The inspector then sees to the triggers.
+func (p *process) finishInstall(ctx context.Context) {
+	if mono.Now() < p.nextFinish || !p.own.unfinished.Swap(false) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
+	defer cancel()
+	err := p.changeSchema(ctx, func(e editor) error {
+		if err := e.checkFormat(ctx); err != nil { // After Uninstall, nothing must come back.
+			return err
+		}
+		var statements []string
+		registry, err := e.readRegistry(ctx)
+		if err != nil {
+			statements = e.createTables(e.schema)
+		}
+		for _, t := range p.own.all() {
+			if !isRegistered(registry, t.name) {
+				statements = append(statements, e.register(e.schema, t))
+			}
+		}
+		return e.run(ctx, append(statements, e.upgradeTables(e.schema)...)...)
+	})
+	if err != nil {
+		p.own.unfinished.Store(true)
+		p.finishPause = min(max(2*p.finishPause, inspectEvery), maxFinishPause)
+		p.nextFinish = mono.Now().Add(p.finishPause)
+		return
+	}
+	p.status.logger.Info("tiercache: the outbox has taken the steps that Install left undone")
+	p.inspector.lookAgain()
+}
+
 // checkTags returns the caches that a watch can reach only by tags, and whose values have none.
 func (p *process) checkTags() (suspects []string, problem error) {
-	sets, _ := p.own.snapshot()
-	for _, t := range slices.Concat(sets, mapped(p.inspector.registry, func(r registration) triggerSet { return r.triggerSet })) {
+	for _, t := range slices.Concat(p.own.all(), mapped(p.inspector.registry, func(r registration) triggerSet { return r.triggerSet })) {
 		for _, w := range t.watches {
 			if len(w.Key)+len(w.KeyExpr) == 0 && p.link.Untagged(w.Cache) {
 				suspects = append(suspects, w.Cache)
@@ -86,35 +101,4 @@ func (p *process) checkTags() (suspects []string, problem error) {
 		}
 	}
 	return suspects, problem
-}
-
-var canonicalUUID = regexp.MustCompile(`^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|%null)$`)
-
-// dropMisspelt invalidates the keys that have been loaded with a UUID in another spelling
-// than the trigger's. The database finds their rows, and no write would ever name them.
-func (p *process) dropMisspelt(ctx context.Context) {
-	_, uuidParts := p.own.snapshot()
-	if len(uuidParts) == 0 {
-		return
-	}
-	since := p.spellingChecked
-	p.spellingChecked = mono.Now()
-	misspelt := map[string]seam.Change{}
-	for cache, stored := range p.link.StoredSince(since) {
-		isUUID := uuidParts[cache]
-		keys := slices.DeleteFunc(stored.Keys, func(key string) bool {
-			parts := strings.Split(key, ":")
-			for i := range isUUID {
-				if len(parts) == len(isUUID) && isUUID[i] && !canonicalUUID.MatchString(parts[i]) {
-					return false
-				}
-			}
-			return true
-		})
-		if len(keys) > 0 || stored.All && p.misspelling[cache] { // All stands for more keys than could be noted.
-			misspelt[cache], p.misspelling[cache] = seam.Change{Keys: keys, All: stored.All}, true
-			p.status.warnOnce("a cache is read with UUIDs that are not in lower case with hyphens, so those values cannot be kept", slog.String("cache", cache))
-		}
-	}
-	p.sendAll(ctx, misspelt)
 }

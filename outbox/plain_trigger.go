@@ -39,6 +39,16 @@ func surplus(t triggerSet, wanted []plainTrigger, found []foundTrigger) (names [
 	return names
 }
 
+// orphans returns the names of the triggers that see cascades to the set's table, if that is gone.
+func (l layout) orphans(t triggerSet) (names []string) {
+	for _, f := range l.triggers {
+		if len(l.columns) == 0 && !l.hidden && strings.HasPrefix(f.name, t.name+"_"+cascadeSuffix) {
+			names = append(names, f.name)
+		}
+	}
+	return names
+}
+
 // compareTriggers notes in l how the triggers that it has found fall short of the wanted ones.
 func (l *layout) compareTriggers(t triggerSet, wanted []plainTrigger) {
 	for _, p := range wanted {

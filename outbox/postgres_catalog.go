@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/tiercache/tiercache/internal/collation"
 )
 
 // describe asks one query, which takes no lock on the table. A rewrite or a TRUNCATE gives a
@@ -52,7 +54,11 @@ UNION ALL SELECT 'outdated', name, 'has an owner who may not add a partition', N
 	for _, f := range facts {
 		switch sentence := fmt.Sprintf("table %q %s", f.name, f.value); f.kind {
 		case "column":
-			l.columns = append(l.columns, column{name: f.name, typ: f.value, virtual: f.detail == "virtual", loose: f.detail == "loose"})
+			col := column{name: f.name, typ: f.value, virtual: f.detail == "virtual", spelling: spellingOf(f.value)}
+			if f.detail == "loose" || strings.HasPrefix(f.value, "citext") {
+				col.collation = collation.Any
+			}
+			l.columns = append(l.columns, col)
 		case "type":
 			types[f.name] = f.value
 			l.marks = append(l.marks, vitalMark("column "+f.name, f.value+f.detail))

@@ -38,12 +38,19 @@ func (p postgres) createTriggers(s schema, t triggerSet, _ layout) []string {
 	FOR each IN %[3]s SELECT member, tgname FROM family JOIN pg_class c ON c.oid = member JOIN pg_trigger ON tgrelid = member
 		WHERE tgfoid = routine::regprocedure AND tgenabled <> 'A' AND pg_has_role(relowner, 'USAGE') LOOP
 		EXECUTE format('ALTER TABLE ONLY %%s ENABLE ALWAYS TRIGGER %%I', each.member::regclass, each.tgname);
-	END LOOP;
-	EXECUTE 'INSERT INTO ' || registry || %[4]s;
+	END LOOP;`, t.name, safePath, family("watched"))
+	return []string{p.block(s, t.table, slices.Concat([]string{checkOwners}, pgFunction{p, s, t}.define(), []string{attach, p.addToRegistry(s, t)})...)}
+}
+
+func (p postgres) register(s schema, t triggerSet) string {
+	return p.block(s, t.table, p.addToRegistry(s, t))
+}
+
+func (p postgres) addToRegistry(s schema, t triggerSet) string {
+	return fmt.Sprintf(`EXECUTE 'INSERT INTO ' || registry || %s;
 	EXECUTE format('UPDATE %%s SET namespace = %%L WHERE name = %%L', registry,
-		(SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = watched), '%[1]s');`,
-		t.name, safePath, family("watched"), p.textLiteral(" "+s.registryRow(t)+" ON CONFLICT DO NOTHING"))
-	return []string{p.block(s, t.table, slices.Concat([]string{checkOwners}, pgFunction{p, s, t}.define(), []string{attach})...)}
+		(SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = watched), '%s');`,
+		p.textLiteral(" "+s.registryRow(t)+" ON CONFLICT DO NOTHING"), t.name)
 }
 
 func (p postgres) dropTriggers(s schema, set string, _ []string) []string {

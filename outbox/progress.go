@@ -18,17 +18,18 @@ type progress struct {
 	delivered, backlog int64
 	lag                time.Duration
 	witness            witness
-	troubled           bool // Some triggers are amiss, so the others should inspect them too.
+	troubled           bool   // Some triggers are amiss, so the others should inspect them too.
+	spellings          uint64 // Their digest, or zero while the relay is learning them.
 }
 
 func (p progress) String() string {
-	return fmt.Sprint(p.delivered, p.backlog, p.lag.Milliseconds(), p.witness.Position, p.witness.WrittenAt, p.troubled)
+	return fmt.Sprint(p.delivered, p.backlog, p.lag.Milliseconds(), p.witness.Position, p.witness.WrittenAt, p.troubled, p.spellings)
 }
 
 // parseProgress needs only the first three fields, and ignores any that a later release adds.
 func parseProgress(text string) (p progress, ok bool) {
 	var lag int64
-	fields, _ := fmt.Sscan(text, &p.delivered, &p.backlog, &lag, &p.witness.Position, &p.witness.WrittenAt, &p.troubled)
+	fields, _ := fmt.Sscan(text, &p.delivered, &p.backlog, &lag, &p.witness.Position, &p.witness.WrittenAt, &p.troubled, &p.spellings)
 	if p.lag = time.Duration(lag) * time.Millisecond; fields == 3 {
 		p.witness.Position = p.delivered
 	}

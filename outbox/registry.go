@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 )
 
 // registration is a row of the registry: the table that lists the sets of triggers which
@@ -54,21 +53,6 @@ func isRegistered(list []registration, set string) bool {
 func (s schema) registryRow(t triggerSet) string {
 	watches, _ := json.Marshal(t.watches) // It has only texts.
 	return fmt.Sprintf("(name, watches, namespace, shape) VALUES ('%s', %s, %s, '%s')", t.name, s.textLiteral(string(watches)), s.textLiteral(t.namespace), shapeUnknown)
-}
-
-// register is for triggers that work, and could not be brought up to date. Run then looks after them.
-func (e editor) register(ctx context.Context, t triggerSet, l layout) error {
-	table, err := e.canonicalTable(ctx, e.client, t.table)
-	if err != nil {
-		return err
-	}
-	if e.dialect == (postgres{}) {
-		t.namespace, _, _ = strings.Cut(table, ".")
-	}
-	if err := e.run(ctx, "INSERT INTO "+e.registry+" "+e.registryRow(t)); err != nil {
-		return err
-	}
-	return e.setShape(ctx, registration{t, shapeUnknown}, l.shape())
 }
 
 func (s schema) unregister(set string) string {

@@ -1,9 +1,11 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
@@ -43,6 +45,9 @@ type relay struct {
 	witness                 witness // As of the last round in which this process was the relay.
 	server                  int64   // The database that gave the lease.
 	handedOver              string
+	loose                   map[string]looseness // Redis has had the other spellings of these caches' rows.
+	vouched                 int64                // As history.vouched, on Redis's clock.
+	doubtFrom               int64                // What was loaded since then must be ended, unless it is zero.
 	express                 express
 	removeFrom              int64 // No row has a position between zero and this.
 	names                   cacheNames
@@ -53,8 +58,12 @@ type relay struct {
 func newRelay(p *process, id int64, s state, h handover) *relay {
 	r := &relay{
 		process: p, id: id, sent: s.delivered, resent: s.settled, inherited: s.delivered, masters: p.link.Masters(), server: s.server, witness: p.history.witness,
-		removeFrom: 1, names: cacheNames{},
+		removeFrom: 1, names: cacheNames{}, loose: map[string]looseness{}, vouched: h.Vouched, doubtFrom: h.DoubtFrom,
 		nextProgress: mono.Now(), nextRenewal: mono.Now().Add(leaseTime / 3),
+	}
+	maps.Copy(r.loose, h.Loose)
+	if h.Server != s.server {
+		r.doubtFrom = cmp.Or(h.DoubtFrom, h.Vouched)
 	}
 	if h.Masters == r.masters && h.Masters != "" {
 		r.resent = s.delivered
@@ -79,8 +88,8 @@ func (r *relay) round(ctx context.Context) (more bool, err error) {
 	case s.settled > r.sent:
 		return false, errPruned
 	}
-	r.witness = r.history.witness
-	for _, job := range []func(context.Context, *state) (bool, error){r.sendNew, r.sendAgain, r.report, r.removeOld} {
+	r.witness, r.vouched = r.history.witness, cmp.Or(r.link.RedisTime(r.history.vouched), r.vouched)
+	for _, job := range []func(context.Context, *state) (bool, error){r.sendNew, r.endDoubted, r.learnSpellings, r.sendAgain, r.report, r.removeOld} {
 		hasMore, err := job(ctx, &s)
 		if err != nil {
 			return false, err
@@ -131,7 +140,7 @@ func (r *relay) send(ctx context.Context, from, to int64) (page, error) {
 }
 
 func (r *relay) deliver(ctx context.Context, rows []row) (page, error) {
-	p := pageOf(rows)
+	p := pageOf(rows, r.loose)
 	if !r.link.Healthy() {
 		return p, errUndelivered
 	}
@@ -168,6 +177,9 @@ func (r *relay) report(ctx context.Context, s *state) (more bool, err error) {
 		return false, err
 	}
 	p := progress{delivered: r.sent, backlog: s.backlog(), lag: lag, witness: r.witness, troubled: r.inspector.troubled()}
+	if r.inspector.passed {
+		p.spellings = r.inspector.spellings.digest()
+	}
 	if !r.link.Healthy() {
 		return false, errUndelivered
 	}

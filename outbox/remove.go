@@ -18,7 +18,8 @@ type Triggers struct {
 // Installed lists this outbox's triggers, whoever installed them.
 func (o *Outbox) Installed(ctx context.Context) (list []Triggers, err error) {
 	err = o.changeSchema(ctx, func(e editor) error {
-		sets, err := e.listSets(ctx)
+		registry, _ := e.readRegistry(ctx) // Older tables have none.
+		sets, err := e.listSets(ctx, registry)
 		list = mapped(sets, func(set installedSet) Triggers { return Triggers{set.name, set.table, set.watches} })
 		return err
 	})

@@ -61,7 +61,8 @@ type page struct {
 	problems []string // There is one for each bad row.
 }
 
-func pageOf(rows []row) page {
+// pageOf adds the other spellings of the keys and tags, for the caches that are in loose.
+func pageOf(rows []row, loose map[string]looseness) page {
 	p := page{rows: len(rows), changes: map[string]seam.Change{}}
 	for _, r := range rows {
 		change, problem := r.change()
@@ -71,6 +72,9 @@ func pageOf(rows []row) page {
 		if change != nil {
 			sum := p.changes[r.cache]
 			sum.Add(*change)
+			if !change.All {
+				sum.Add(loose[r.cache].otherSpellings(r))
+			}
 			p.changes[r.cache] = sum
 		}
 	}

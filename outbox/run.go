@@ -39,10 +39,10 @@ func (o *Outbox) Run(ctx context.Context) error {
 	link := seam.Reveal(o.store).OpenOutboxLink(func() seam.OutboxStats { return seam.OutboxStats(o.Stats()) })
 	defer link.Close()
 	now := mono.Now()
-	p := &process{Outbox: o, link: link, timing: *seam.Reveal(o), restUntil: now, spellingChecked: now}
-	p.misspelling, p.clearedFor = map[string]bool{}, map[string]witness{}
-	p.inspector = inspector{findings: map[string]finding{}, nextPass: now, nextRepair: now}
-	p.follower = follower{link: link}
+	p := &process{Outbox: o, link: link, timing: *seam.Reveal(o), restUntil: now, nextFinish: now}
+	p.clearedFor = map[string]witness{}
+	p.inspector = inspector{findings: map[string]finding{}, spellings: newSpellings(now), nextPass: now, nextRepair: now}
+	p.follower = follower{link: link, spellings: p.inspector.spellings}
 	defer p.stop(ctx)
 
 	for !link.StoreClosed() {
@@ -52,6 +52,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 			return nil
 		}
 		o.status.setProblem(errors.Join(err, p.guardCaches(ctx)))
+		p.finishInstall(ctx)
 		if !task.Sleep(ctx, pause-mono.Now().Sub(began)) {
 			return nil
 		}
@@ -74,12 +75,13 @@ type process struct {
 	relay     *relay    // Nil unless this process is the relay.
 	restUntil mono.Time // It does not become the relay before then.
 
-	lineage         int64    // The ID of the latest relay, whether or not it holds the lease.
-	fed             []string // The caches that the outbox is known to have had rows for, sorted.
-	hidden          bool     // The database shows this process no rows.
-	spellingChecked mono.Time
-	misspelling     map[string]bool    // The caches that have been read with a misspelt UUID.
-	clearedFor      map[string]witness // The latest loss of each kind that it found before a term.
+	lineage    int64              // The ID of the latest relay, whether or not it holds the lease.
+	fed        []string           // The caches that the outbox is known to have had rows for, sorted.
+	hidden     bool               // The database shows this process no rows.
+	clearedFor map[string]witness // The latest loss of each kind that it found before a term.
+
+	nextFinish  mono.Time // When finishInstall may try again.
+	finishPause time.Duration
 
 	// relayID is the relay that held the lease when the state was last read, or zero. A former
 	// relay is not listened to, since a Redis that had stalled may store its progress late.
@@ -156,6 +158,9 @@ func (p *process) listen(ctx context.Context) (heard bool, err error) {
 	p.status.update(func(stats *Stats) {
 		stats.HasRelay, stats.Following, stats.Backlog, stats.Lag = true, false, relay.backlog, relay.lag
 	})
+	if p.inspector.spellings.isNews(relay.spellings) {
+		p.inspector.lookAgain()
+	}
 	if relay.troubled || !p.inspector.passed { // Only this process can compare the watches with its caches.
 		return true, p.inspect(ctx, inspectEvery)
 	}

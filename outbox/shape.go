@@ -23,7 +23,12 @@ type mark struct {
 	essential bool
 	// isEmpty, if set, is a query that returns true if the appearance has brought no rows.
 	isEmpty string
+	// onlyWith, if set, names the mark that must change too for a change of this one to count.
+	onlyWith string
 }
+
+// never names no mark.
+const never = "-"
 
 // vitalMark is for what may be added freely, and takes values with it when it goes.
 func vitalMark(name, value string) mark {
@@ -63,11 +68,15 @@ func (l layout) changedSince(ctx context.Context, c client, shape string) (bool,
 		key, value, _ := strings.Cut(field, ":")
 		former[key] = value
 	}
+	differs := map[string]bool{"": true}
+	for _, m := range l.marks {
+		differs[m.name] = former[m.key()] != shortHash(m.value)
+	}
 	for _, m := range l.marks {
 		value, known := former[m.key()]
 		delete(former, m.key())
 		switch {
-		case known && value == shortHash(m.value), !known && !m.essential:
+		case known && value == shortHash(m.value), !known && !m.essential, !differs[m.onlyWith]:
 		case known, m.isEmpty == "":
 			return true, nil
 		default:

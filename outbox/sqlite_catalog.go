@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tiercache/tiercache/internal/collation"
 )
 
 func (d sqlite) describe(ctx context.Context, c client, t triggerSet) (layout, error) {
@@ -23,6 +25,9 @@ UNION ALL SELECT 'part', i.name, p.name, p.coll FROM pragma_index_list(%[1]s) i,
 		switch f.kind {
 		case "column":
 			l.columns = append(l.columns, column{name: f.name, typ: f.value})
+			if strings.Contains(strings.ToLower(f.value), "int") { // It compares a UUID as a text.
+				l.columns[len(l.columns)-1].spelling = plainInteger
+			}
 			l.marks = append(l.marks, vitalMark("column "+f.name, fmt.Sprint(f.value, len(l.columns))))
 		case "table":
 			l.marks = append(l.marks, mark{name: "table", value: f.value})
@@ -35,11 +40,19 @@ UNION ALL SELECT 'part', i.name, p.name, p.coll FROM pragma_index_list(%[1]s) i,
 		}
 	}
 	for i, col := range l.columns {
-		if containsFold(t.collect(func(w Watch) []string { return w.Key }), col.name) { // No pragma gives a column's collation.
+		if containsFold(t.collect(Watch.itemColumns), col.name) { // No pragma gives a column's collation.
 			query := fmt.Sprintf("SELECT c = 'A' OR c = 'a ' FROM (SELECT %s AS c FROM %s WHERE 0 UNION SELECT 'a')", d.quoteColumn(col.name), d.quoteTable(t.table))
-			if l.columns[i].loose, err = queryOne[bool](ctx, c, query); err != nil {
+			if loose, err := queryOne[bool](ctx, c, query); err != nil {
 				return layout{}, err
+			} else if loose {
+				l.columns[i].collation = collation.Usual
 			}
+		}
+	}
+	if t.hasKeyExpr() {
+		added, _ := queryAll(ctx, c, scanOne[string], "SELECT DISTINCT name FROM pragma_function_list EXCEPT SELECT name FROM pragma_function_list WHERE builtin") // A build may lack the list.
+		for _, name := range slices.DeleteFunc(added, func(name string) bool { return !t.calls(name) || strings.HasPrefix(name, "json") }) {
+			l.refusals = append(l.refusals, fmt.Errorf("a KeyExpr calls %q, which is not built in, so a write would fail on each connection that lacks it; keep the key in a column", name))
 		}
 	}
 	l.fitted = d.conflictTriggers(c.schema, t, d.uniqueIndexes(l.columns, facts))

@@ -43,7 +43,8 @@ func (d sqlite) triggers(s schema, t triggerSet) (triggers []plainTrigger) {
 			if event == onUpdate {
 				condition = s.matters(w)
 			}
-			for _, in := range s.insertsOn(event, w, sqliteElement) {
+			safe, columns := withoutErrors(w)
+			for _, in := range append(s.insertsOn(event, safe, sqliteElement), d.clearUnlessJSON(event, w, columns)...) {
 				p.body = append(p.body, d.statement(s, in, "", condition))
 			}
 		}
@@ -71,7 +72,8 @@ func (d sqlite) conflictTriggers(s schema, t triggerSet, indexes []uniqueIndex) 
 			// The aliases keep their names when SQLite renames a column.
 			columns := mapped(w.itemColumns(), func(name string) string { return d.quoteColumn(name) + " AS " + d.quoteColumn(name) })
 			rows := "(SELECT " + strings.Join(append(columns, "1"), ", ") + " FROM " + d.quoteTable(t.table) + " WHERE " + index.conflicts + ") AS other"
-			for _, in := range s.insertsOf(w, "other", sqliteElement) {
+			safe, _ := withoutErrors(w)
+			for _, in := range s.insertsOf(safe, "other", sqliteElement) {
 				inserting, updating = append(inserting, d.statement(s, in, rows, "")), append(updating, d.statement(s, in, rows, s.anyChanged(index.columns)))
 			}
 		}
@@ -99,8 +101,11 @@ func (d sqlite) createTriggers(s schema, t triggerSet, l layout) []string {
 	}
 	noteGap := fmt.Sprintf("UPDATE %s SET shape = '%s' WHERE name = '%s' AND (SELECT count(*) FROM sqlite_master "+
 		"WHERE name IN ('%[3]s_insert', '%[3]s_update', '%[3]s_delete') AND tbl_name = %s COLLATE NOCASE) < 3", s.registry, shapeDeaf, t.name, d.textLiteral(t.table))
-	return slices.Concat([]string{noteGap}, replaceTriggers(t, append(d.triggers(s, t), l.fitted...), l, create),
-		[]string{"INSERT OR IGNORE INTO " + s.registry + " " + s.registryRow(t)})
+	return slices.Concat([]string{noteGap}, replaceTriggers(t, append(d.triggers(s, t), l.fitted...), l, create), []string{d.register(s, t)})
+}
+
+func (sqlite) register(s schema, t triggerSet) string {
+	return "INSERT OR IGNORE INTO " + s.registry + " " + s.registryRow(t)
 }
 
 func (sqlite) dropTriggers(s schema, set string, found []string) []string {

@@ -78,6 +78,16 @@ func (t triggerSet) caches() []string {
 	return t.collect(func(w Watch) []string { return []string{w.Cache} })
 }
 
+// calls reports whether one of the set's expressions calls a function of that name.
+func (t triggerSet) calls(function string) bool {
+	exprs := strings.Join(t.collect(func(w Watch) []string { return w.KeyExpr }), " ")
+	return regexp.MustCompile(`(?i)\b` + regexp.QuoteMeta(function) + `\W*\(`).MatchString(exprs)
+}
+
+func (t triggerSet) hasKeyExpr() bool {
+	return slices.ContainsFunc(t.watches, func(w Watch) bool { return len(w.KeyExpr) > 0 })
+}
+
 // covers reports whether t's triggers write every row that other's would.
 func (t triggerSet) covers(other triggerSet) bool {
 	return t.table == other.table && t.namespace == other.namespace && !slices.ContainsFunc(other.watches, func(o Watch) bool {

@@ -72,8 +72,9 @@ func splitTag(tag string) (texts, columns []string) {
 }
 
 // plainColumns returns the columns whose own text is used.
-func (w Watch) plainColumns() []string {
-	names := slices.Clone(w.Key)
+func (w Watch) plainColumns() []string { return slices.Concat(w.Key, w.tagColumns()) }
+
+func (w Watch) tagColumns() (names []string) {
 	for _, tag := range w.Tags {
 		_, columns := splitTag(tag)
 		names = append(names, columns...)
@@ -91,6 +92,10 @@ func (w Watch) namedColumns() []string { return distinct(slices.Concat(w.itemCol
 
 // distinct returns the texts sorted, and each of them once.
 func distinct(texts []string) []string { return slices.Compact(slices.Sorted(slices.Values(texts))) }
+
+func containsFold(names []string, name string) bool {
+	return slices.ContainsFunc(names, func(other string) bool { return strings.EqualFold(name, other) })
+}
 
 func exprColumns(exprs ...string) (names []string) {
 	for _, expr := range exprs {

@@ -14,9 +14,10 @@ import (
 )
 
 type outboxCmd struct {
-	SQL     outboxSQLCmd     `cmd:"" name:"sql" help:"Print the SQL that installs an outbox and its triggers, or removes the triggers."`
-	Backlog outboxBacklogCmd `cmd:"" help:"Show how many rows Redis lacks, and whether a relay is at work."`
-	Relay   outboxRelayCmd   `cmd:"" help:"Deliver the outbox's rows to Redis, until interrupted."`
+	SQL      outboxSQLCmd      `cmd:"" name:"sql" help:"Print the SQL that installs an outbox and its triggers, or removes the triggers."`
+	Backlog  outboxBacklogCmd  `cmd:"" help:"Show how many rows Redis lacks, and whether a relay is at work."`
+	Triggers outboxTriggersCmd `cmd:"" help:"List the outbox's triggers, and the watches that they were made for."`
+	Relay    outboxRelayCmd    `cmd:"" help:"Deliver the outbox's rows to Redis, until interrupted."`
 }
 
 // outboxName is a flag of every outbox command.

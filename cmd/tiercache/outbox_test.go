@@ -31,6 +31,11 @@ func tryOutbox(t *testing.T, database dbtest.Database, dialect string, apply fun
 	}
 	op.run("outbox", "backlog", at).want(0, "Relay none", "Backlog none")
 
+	op.run("outbox", "triggers", at).want(0, "orders orders key id, tag tag {parent}", "tiercache_outbox_")
+	if sets := decode[triggerList](op.run("outbox", "triggers", at, "--json")).Sets; len(sets) != 1 || sets[0].Watches[0].Key[0] != "id" {
+		t.Errorf("the triggers are %+v, want those of the one watch", sets)
+	}
+
 	orders.load("1", "2", "3")
 	dbtest.Exec(t, db, "INSERT INTO orders VALUES (1, 2)")
 	op.run("outbox", "backlog", at).want(0, "Relay none", "Backlog about 2 rows Oldest row")
@@ -56,6 +61,7 @@ func tryOutbox(t *testing.T, database dbtest.Database, dialect string, apply fun
 	noError(t, relay.Wait())
 
 	apply(op.run(sqlFor(dialect, append(flags, "--remove")...)...).want(0).stdout)
+	op.run("outbox", "triggers", at).want(0, "no triggers")
 	dbtest.Exec(t, db, "DELETE FROM orders")
 	op.run("outbox", "backlog", at).want(0, "Backlog none")
 }

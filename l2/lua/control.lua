@@ -23,6 +23,7 @@
 --          the generation after which every tag is listed, or '' for no list
 --          the head of the filter, and its length
 --          '1' if the caller has heard of a generation that this key never had
+--          the periods that doubt.lua has recorded
 --
 -- Its work is bounded by the tags that it is given or asked for, however many
 -- were invalidated before.
@@ -68,7 +69,7 @@ local function read(...)
 end
 
 local stored = read('HMGET', control, 'format', 'latest', 'floor', 'cleared', 'tagfloor', 'tags',
-  'unannounced', 'lifetime', 'lifetimeat')
+  'unannounced', 'lifetime', 'lifetimeat', 'doubts')
 if (tonumber(stored[1]) or 0) > 1 then
   return redis.error_reply('ERR the control key was written in a later format')
 end
@@ -249,4 +250,4 @@ if not heardAll or unannounced > tonumber(since) then
 end
 local head, length = read('GETRANGE', KEYS[3], 0, 39), 0
 if type(head) == 'string' then length = redis.call('STRLEN', KEYS[3]) else head = '' end
-return { state .. table.concat(listed, ' '), listedFrom, head, length, foreign and '1' or '' }
+return { state .. table.concat(listed, ' '), listedFrom, head, length, foreign and '1' or '', stored[10] or '' }

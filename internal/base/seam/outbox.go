@@ -28,6 +28,14 @@ type OutboxLink interface {
 	// Call it regularly. A cache that is left out of a call drops its copies, and goes on.
 	Suspend(caches []string)
 
+	// Classify gives the entries of a cache further tags in this process, those that are stored already too.
+	Classify(cache string, classes Classes)
+	// Doubt makes misses, in every process, of the caches' entries whose loads were running
+	// at any time between from and now. from is a RedisTime.
+	Doubt(ctx context.Context, caches []string, from int64) error
+	// RedisTime returns t on Redis's clock, or zero if that is not known.
+	RedisTime(t mono.Time) int64
+
 	// StoredSince returns the keys whose entries the store has written since then, by cache.
 	StoredSince(t mono.Time) map[string]Change
 	// ForgetStored says that StoredSince will get no earlier time.
@@ -58,6 +66,13 @@ type OutboxLink interface {
 	StoreClosed() bool
 	// Close calls ReleaseAll, and ends the link.
 	Close()
+}
+
+// Classes gives an entry the tags by which it is reached when its key, or one of its own tags, is
+// invalidated in another spelling. It is safe for concurrent use.
+type Classes interface {
+	OfKey(text string) []uint64
+	OfTag(tag string) []uint64
 }
 
 // OutboxTiming is hidden in an Outbox, so that its tests can shorten the waits before Run.

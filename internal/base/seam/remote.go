@@ -31,6 +31,8 @@ type Cache struct {
 	Trust time.Duration
 	// Lifetime is the longest that an entry is served, fresh or stale.
 	Lifetime time.Duration
+	// LoadTimeout is the longest that a load takes.
+	LoadTimeout time.Duration
 	// ReplicaLag is how long after a write the cache's loader may still read the old row.
 	ReplicaLag time.Duration
 	// Tagged says that the cache gives its values tags.
@@ -94,6 +96,8 @@ type Remote interface {
 	// Set is a Write of the key that also stores its Entry.
 	Set(ctx context.Context, key *KeyState) error
 
+	// Classes returns nil unless an outbox has called Classify for the cache.
+	Classes() Classes
 	// Sibling returns the Owner of a cache with that name on the same store, or nil.
 	Sibling(name string) any
 	Filter() SharedFilter

@@ -28,6 +28,7 @@ type Codec struct {
 	Payloads *codecs.Payloads
 	TTLFor   func(key, value any) time.Duration // It may be nil.
 	Tags     func(key, value any) []string      // It may be nil.
+	Classes  func() seam.Classes                // It may be nil, and so may its result.
 
 	Strict               bool
 	TTL, NotFoundTTL     time.Duration

@@ -4,6 +4,7 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/keys"
 	"github.com/tiercache/tiercache/internal/redis/format"
 )
@@ -17,12 +18,19 @@ type Key struct {
 
 // tagsOf returns the tags of key's value, or of its absence if value is nil.
 func (c *Codec) tagsOf(key Key, value any) (tags []uint64) {
+	var classes seam.Classes
+	if c.Classes != nil {
+		classes = c.Classes()
+	}
 	switch {
 	case c.Tags == nil:
 	case value == nil:
-		tags = c.tagsOfAbsence(key.Value)
+		tags = c.tagsOfAbsence(key.Value, classes)
 	default:
-		tags = format.Hashes(c.Tags(key.Value, value))
+		tags = hashesOf(c.Tags(key.Value, value), classes)
+	}
+	if classes != nil {
+		tags = append(tags, classes.OfKey(key.Text)...)
 	}
 	if utc, _ := keys.InUTC(key.Text); utc != key.Text {
 		tags = append(tags, format.ZoneTag(utc))
@@ -33,21 +41,32 @@ func (c *Codec) tagsOf(key Key, value any) (tags []uint64) {
 	return tags
 }
 
+// hashesOf returns the tags' hashes, and those of their classes unless classes is nil.
+func hashesOf(tags []string, classes seam.Classes) []uint64 {
+	hashes := format.Hashes(tags)
+	if classes != nil {
+		for _, tag := range tags {
+			hashes = append(hashes, classes.OfTag(tag)...)
+		}
+	}
+	return hashes
+}
+
 // tagsOfAbsence returns the tags that key would give an empty value. Unless some of those come
 // from the key, nothing says which tags its row will have, and so any tag must end the absence.
-func (c *Codec) tagsOfAbsence(key any) (tags []uint64) {
+func (c *Codec) tagsOfAbsence(key any, classes seam.Classes) (tags []uint64) {
 	tags = []uint64{format.AnyTag}
 	defer func() { _ = recover() }() // Tags may never have expected an empty value.
 	empty := reflect.New(c.Values.Type)
 	if t := c.Values.Type; t.Kind() == reflect.Pointer {
 		empty.Elem().Set(reflect.New(t.Elem()))
 	}
-	own := format.Hashes(c.Tags(key, empty.Interface()))
-	anyKeys := format.Hashes(c.Tags(reflect.New(reflect.TypeOf(key).Elem()).Interface(), empty.Interface()))
+	own := c.Tags(key, empty.Interface())
+	anyKeys := c.Tags(reflect.New(reflect.TypeOf(key).Elem()).Interface(), empty.Interface())
 	if slices.Equal(own, anyKeys) {
 		return tags
 	}
-	return own
+	return hashesOf(own, classes)
 }
 
 // addMissing appends to stored the tags that it lacks, and reports whether there were any.

@@ -102,7 +102,8 @@ func startMySQL8() *host {
 	h := newHost(syscall.SIGKILL)
 	bin := h.tool("mysql-8.4")
 	h.run(h.command(bin, "mysqld", "--no-defaults", "--datadir="+h.dir+"/data", "--initialize-insecure"))
-	return h.startMySQL(bin, "mysqld", "--mysqlx=OFF", "--log-bin-trust-function-creators", "--sync-binlog="+oneIf(*durable))
+	// The character set and the collation are MySQL's own defaults, which this build lacks.
+	return h.startMySQL(bin, "mysqld", "--character-set-server=utf8mb4", "--collation-server=utf8mb4_0900_ai_ci", "--mysqlx=OFF", "--log-bin-trust-function-creators", "--sync-binlog="+oneIf(*durable))
 }
 
 func oneIf(condition bool) string {

@@ -111,7 +111,7 @@ func BenchmarkManyCaches(b *testing.B) {
 		relay.link.SetDistance(2 * time.Millisecond)
 		var longest time.Duration
 		for i, began := 0, time.Now(); i < 40; i++ {
-			must(b, w.box.Add(b.Context(), w.db, keyOfEach(500, i)...))
+			must(b, w.box.Add(b.Context(), w.db, keyOf500Caches(i)...))
 			for time.Since(began) < time.Duration(i+1)*250*time.Millisecond {
 				time.Sleep(50 * time.Millisecond)
 				stats, err := w.box.ReadStats(b.Context())

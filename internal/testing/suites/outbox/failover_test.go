@@ -3,6 +3,10 @@
 package outbox_test
 
 import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -10,26 +14,44 @@ import (
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/outbox"
+	"github.com/tiercache/tiercache/tiered"
 )
 
 // onOwnServer runs a test on each kind of server that it may restart.
 func onOwnServer(t *testing.T, test func(t *testing.T, w *world, server *dbtest.Server)) {
 	t.Helper()
+	onOwnServers(t, []engine{postgres18, mariaDB, mySQL}, test)
+}
+
+func onOwnServers(t *testing.T, kinds []engine, test func(t *testing.T, w *world, server *dbtest.Server)) {
+	t.Helper()
 	t.Parallel()
-	for _, kind := range []struct {
-		engine
-		start func(testing.TB) *dbtest.Server
-	}{{postgres18, dbtest.StartPostgres18}, {mariaDB, dbtest.StartMariaDB}, {mySQL, dbtest.StartMySQL}} {
+	start := map[string]func(testing.TB) *dbtest.Server{postgres18.name: dbtest.StartPostgres18, mariaDB.name: dbtest.StartMariaDB, mySQL.name: dbtest.StartMySQL}
+	for _, kind := range kinds {
 		t.Run(kind.name, func(t *testing.T) {
 			t.Parallel()
-			server := kind.start(t)
+			server := start[kind.name](t)
 			kind.create = func(testing.TB) dbtest.Database { return server.Database }
-			w := newWorld(t, kind.engine)
+			w := newWorld(t, kind)
 			w.db.SetMaxIdleConns(0)
 			w.install(usersWatch)
 			test(t, w, server)
 		})
 	}
+}
+
+// awaitHandover waits until the relay has left notes for the next one that vouch for the present.
+func (w *world) awaitHandover() {
+	w.t.Helper()
+	now := time.Now().UnixMicro()
+	redistest.Eventually(w.t, "the relay's handover", func() bool {
+		keys, _ := w.redis.Do("KEYS", "tc:{-*}:relay").([]any)
+		return slices.ContainsFunc(keys, func(key any) bool {
+			var h struct{ Vouched int64 }
+			text, _ := w.redis.Do("GET", key).(string)
+			return json.Unmarshal([]byte(text), &h) == nil && h.Vouched >= now
+		})
+	})
 }
 
 func TestP12ValuesOfCommitsThatAFailoverLosesAreEnded(t *testing.T) {
@@ -53,6 +75,30 @@ func TestP12ValuesOfCommitsThatAFailoverLosesAreEnded(t *testing.T) {
 	})
 }
 
+func TestP12FollowerMissesNoneOfTheCommitsThatTakeTheLostOnesPositions(t *testing.T) {
+	const rows = 200
+	onOwnServers(t, []engine{postgres18, mariaDB}, func(t *testing.T, w *world, server *dbtest.Server) {
+		w.addUsers(rows)
+		p := w.start(options{bypassed: true, cache: func(cfg *tiered.Config[int64, string]) { cfg.Limiter = unlimited(t) }})
+		server.Snapshot()
+		for i := range 30 {
+			w.rename(1, fmt.Sprint("lost", i))
+		}
+		p.hold(1, "lost29")
+		for id := int64(2); id <= rows; id++ {
+			p.hold(id, "old")
+		}
+		server.FailOver()
+		w.db.SetMaxIdleConns(2)
+		for id := rows; id > 0; id-- {
+			w.rename(id, "new")
+		}
+		for id := range int64(rows) {
+			p.hold(id+1, "new")
+		}
+	})
+}
+
 func TestP12ValueOfACommitThatIsLostBeforeAnyoneSawItsRowIsEnded(t *testing.T) {
 	onOwnServer(t, func(t *testing.T, w *world, server *dbtest.Server) {
 		db := w.database.Open(t)
@@ -69,6 +115,29 @@ func TestP12ValueOfACommitThatIsLostBeforeAnyoneSawItsRowIsEnded(t *testing.T) {
 		_ = only.Close()
 		relay.hold(1, "old")
 		bystander.hold(1, "old")
+	})
+}
+
+func TestP12LostCommitIsEndedAlthoughItsLoaderHasDiedOrRunsNoOutbox(t *testing.T) {
+	onOwnServers(t, []engine{postgres18, mariaDB}, func(t *testing.T, w *world, server *dbtest.Server) {
+		db := w.database.Open(t)
+		db.SetMaxOpenConns(1)
+		relay, bystander := w.startRelay(options{db: db}), w.start(options{stopped: true})
+		w.awaitHandover()
+		server.Snapshot()
+		only, err := db.Conn(t.Context())
+		must(t, err)
+		w.exec("UPDATE users SET name = 'lost' WHERE id < 3")
+		for id, p := range map[int64]*process{1: relay, 2: bystander} {
+			redistest.Eventually(t, "Redis to have the value", func() bool { return p.read(id) == "lost" && w.redisHas(id, "lost") })
+		}
+		relay.stop()
+		server.FailOver()
+		_ = only.Close()
+		for _, p := range []*process{w.start(options{}), bystander} {
+			p.hold(1, "old")
+			p.hold(2, "old")
+		}
 	})
 }
 
@@ -92,12 +161,14 @@ func TestP12RestoreIsNoticedByAFleetThatStartsAfterIt(t *testing.T) {
 
 func TestRestartThatLosesNothingKeepsTheCache(t *testing.T) {
 	onOwnServer(t, func(t *testing.T, w *world, server *dbtest.Server) {
-		fleet := []*process{w.startRelay(options{}), w.startListener(options{})}
+		quick := options{cache: func(cfg *tiered.Config[int64, string]) { cfg.LoadTimeout = time.Second }}
+		fleet := []*process{w.startRelay(quick), w.startListener(quick)}
 		w.rename(2, "new")
 		for _, p := range fleet {
 			p.holdShared(1)
 		}
 		time.Sleep(4 * time.Second) // The value is no longer among the latest.
+		w.awaitHandover()
 		server.Restart()
 		for _, p := range fleet {
 			redistest.Eventually(t, "a process to notice", func() bool { return strings.Contains(p.log.String(), "just before") })
@@ -110,6 +181,13 @@ func TestRestartThatLosesNothingKeepsTheCache(t *testing.T) {
 				t.Error("The restart has cost the cache its value.")
 			}
 		}
+		redistest.Eventually(t, "the relay to doubt the last loads", func() bool { return w.redis.Do("HEXISTS", "tc:{users}:control", "doubts") == int64(1) })
+		quick.cache = func(cfg *tiered.Config[int64, string]) {
+			cfg.LoadTimeout, cfg.Load = time.Second, func(context.Context, int64) (string, error) { return "loaded again", nil }
+		}
+		late := w.start(quick)
+		must(t, late.users.WaitReady(t.Context()))
+		late.hold(1, "old")
 	})
 }
 

@@ -90,12 +90,12 @@ func TestRelayWaitsOnlyOnceForARedisThatHasStopped(t *testing.T) {
 	w.install()
 	p := w.startRelay(options{})
 	w.redis.Freeze()
-	must(t, w.box.Add(t.Context(), w.db, keyOfEach(500, 1)...))
+	must(t, w.box.Add(t.Context(), w.db, keyOf500Caches(1)...))
 	p.await("to follow", following)
 }
 
-func keyOfEach(caches, key int) (changes []outbox.Change) {
-	for i := range caches {
+func keyOf500Caches(key int) (changes []outbox.Change) {
+	for i := range 500 {
 		changes = append(changes, outbox.Keys(fmt.Sprint("cache-", i), key))
 	}
 	return changes
@@ -111,10 +111,34 @@ func TestWritesToManyCachesShareTheirRoundTrips(t *testing.T) {
 	redistest.Eventually(t, "500 caches' rows to be relayed within 3 s", func() bool {
 		began := time.Now()
 		key++
-		must(t, w.box.Add(t.Context(), w.db, keyOfEach(500, key)...))
+		must(t, w.box.Add(t.Context(), w.db, keyOf500Caches(key)...))
 		w.awaitDelivery()
 		return time.Since(began) < 3*time.Second
 	})
+}
+
+func TestOneProcessClaimsToRelayWhileManyCachesAreWritten(t *testing.T) {
+	w := onAny(t)
+	w.install()
+	fleet := []*process{w.startRelay(options{}), w.startListener(options{})}
+	for _, p := range fleet {
+		p.link.SetDistance(2 * time.Millisecond)
+	}
+	// A relay that a busy machine has stalled may lose its lease, and learns that in its next round.
+	samples, both := 0, 0
+	for key := range 16 { // That is 2,000 rows a second, for longer than a lease.
+		must(t, w.box.Add(t.Context(), w.db, keyOf500Caches(key)...))
+		for range 10 {
+			time.Sleep(25 * time.Millisecond)
+			if samples++; fleet[0].box.Stats().Relaying && fleet[1].box.Stats().Relaying {
+				both++
+			}
+		}
+	}
+	w.awaitDelivery()
+	if both > samples/10 {
+		t.Errorf("Both processes claimed to relay in %d of %d samples.", both, samples)
+	}
 }
 
 // A Redis that thaws runs the post whose timeout made the relay resign.

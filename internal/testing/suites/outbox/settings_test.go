@@ -89,8 +89,12 @@ func TestP14LocksThatAreHeldForLongUseUpNoConnections(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onEach(t, []engine{mySQL}, func(t *testing.T, w *world) {
 				w.install(usersWatch)
+				const processes = 20
 				p := w.startRelay(options{})
 				p.holdShared(1)
+				for range processes - 1 {
+					w.start(options{})
+				}
 				locker, err := w.db.Conn(t.Context())
 				must(t, err)
 				defer locker.Close()
@@ -102,8 +106,8 @@ func TestP14LocksThatAreHeldForLongUseUpNoConnections(t *testing.T) {
 				}
 				run("BEGIN", lock)
 				for end := time.Now().Add(13 * time.Second); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
-					if n := w.count("SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID() AND time >= 1 AND info IS NOT NULL"); n > 1 {
-						t.Errorf("One process has %d connections waiting.", n)
+					if n := w.count("SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID() AND time >= 1 AND info IS NOT NULL"); n > processes {
+						t.Errorf("%d processes have %d connections waiting.", processes, n)
 						break
 					}
 				}

@@ -3,17 +3,14 @@
 package outbox_test
 
 import (
-	"context"
 	"database/sql"
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/outbox"
-	"github.com/tiercache/tiercache/tiered"
 )
 
 func (w *world) as(user string) *sql.DB {
@@ -76,12 +73,7 @@ func TestP12RowsThatChangeWithoutATriggerOnPostgreSQLEndTheirCache(t *testing.T)
 		for id := 1; id <= 3; id++ {
 			w.exec(fmt.Sprintf("CREATE TABLE p%d PARTITION OF users FOR VALUES IN (%[1]d)", id), fmt.Sprintf("INSERT INTO users VALUES (%d, 'old')", id))
 		}
-		p := w.startRelay(options{watches: []outbox.Watch{usersWatch}, cache: func(cfg *tiered.Config[int64, string]) {
-			cfg.Load = func(ctx context.Context, _ int64) (all string, err error) {
-				err = w.db.QueryRowContext(ctx, "SELECT string_agg(name || id, ' ' ORDER BY id) FROM users").Scan(&all)
-				return all, err
-			}
-		}})
+		p := w.startRelay(options{watches: []outbox.Watch{usersWatch}, cache: w.allUsers})
 		p.hold(0, "old1 old2 old3")
 		shapes := func() int { return w.count("SELECT length(shape) FROM tiercache_outbox_watches") }
 		before := shapes()
@@ -134,30 +126,6 @@ func TestVirtualColumnIsRefused(t *testing.T) {
 		must(t, err)
 		_, err = w.db.ExecContext(t.Context(), statements[0])
 		wantError(t, err, "virtual")
-	})
-}
-
-func TestUUIDInAnotherSpellingIsNotKept(t *testing.T) {
-	const id = "0F0E0D0C-0B0A-4908-8706-050403020100"
-	onEach(t, []engine{postgres, mariaDB}, func(t *testing.T, w *world) {
-		w.exec("CREATE TABLE passes (id uuid, state text)", "INSERT INTO passes VALUES ('"+id+"', 'valid')")
-		w.install(outbox.Watch{Table: "passes", Cache: "passes", Key: []string{"id"}})
-		w.startRelay(options{})
-		p := w.startListener(options{}) // It knows of the watch only from the database.
-		passes, err := tiered.New(tiered.Config[string, string]{Name: "passes", TTL: time.Hour, L2: p.store, Load: func(ctx context.Context, id string) (state string, err error) {
-			err = w.db.QueryRowContext(ctx, "SELECT state FROM passes WHERE id = '"+id+"'").Scan(&state)
-			return state, err
-		}})
-		must(t, err)
-		defer passes.Close()
-		must(t, passes.WaitReady(t.Context()))
-		for _, want := range []string{"valid", "revoked"} {
-			w.exec("UPDATE passes SET state = '" + want + "'")
-			redistest.Eventually(t, "the pass to be "+want, func() bool {
-				state, _ := passes.Get(t.Context(), id)
-				return state == want
-			})
-		}
 	})
 }
 

@@ -66,6 +66,20 @@ func TestUpgrade(t *testing.T) {
 			w.exec("ALTER TABLE users RENAME COLUMN id TO code", "UPDATE users SET name = 'no trigger fails'")
 		})
 	})
+	t.Run("is finished by Run if SQLite was locked", func(t *testing.T) {
+		onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+			w.installWith(former)
+			long := w.begin()
+			_, err := long.ExecContext(t.Context(), "UPDATE users SET name = 'slow' WHERE id = 2")
+			must(t, err)
+			w.start(options{watches: []outbox.Watch{usersWatch}})
+			must(t, long.Commit())
+			redistest.Eventually(t, "the upgrade", func() bool {
+				sets, _ := w.box.Installed(t.Context())
+				return len(sets) == 1 && sets[0].Watches != nil && w.count("SELECT count(*) FROM sqlite_master WHERE name = 'tiercache_outbox_prune'") == 1
+			})
+		})
+	})
 	t.Run("is made again after the former script", func(t *testing.T) {
 		onEach(t, servers, func(_ *testing.T, w *world) {
 			w.install(usersWatch)

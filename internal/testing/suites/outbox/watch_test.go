@@ -1,10 +1,13 @@
 package outbox_test
 
 import (
+	"database/sql/driver"
 	"errors"
 	"strings"
 	"testing"
 	"time"
+
+	sqlitedriver "modernc.org/sqlite"
 
 	"github.com/tiercache/tiercache/outbox"
 	"github.com/tiercache/tiercache/tiered"
@@ -39,18 +42,6 @@ func TestEachElementOfAnArrayGivesAKeyOrATag(t *testing.T) {
 		w.exec(array.Replace(`UPDATE posts SET labels = <"Go", 7> WHERE id = 1`))
 		w.wantRowsInAnyOrder("lists tag label:Go", "lists tag label:a:b", "lists tag label:7", "pairs key 1:go", "pairs key 1:a%3Ab", "pairs key 1:7")
 		wantError(t, w.box.Install(t.Context(), outbox.Watch{Table: "posts", Cache: "c", Key: []string{"id"}, Each: "labels"}), "watches[0].Each")
-	})
-}
-
-func TestKeyThatTheDatabaseFindsBySeveralSpellingsIsRefused(t *testing.T) {
-	onEach(t, engines, func(t *testing.T, w *world) {
-		typ := map[outbox.Dialect]string{outbox.SQLite: "text COLLATE NOCASE", outbox.MySQL: "varchar(20)", outbox.Postgres: "text COLLATE loose"}[w.dialect]
-		if w.dialect == outbox.Postgres {
-			w.exec("CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false)")
-		}
-		w.exec("CREATE TABLE passes (code " + typ + ")")
-		wantError(t, w.box.Install(t.Context(), outbox.Watch{Table: "passes", Cache: "c", Key: []string{"code"}}), "several spellings")
-		w.install(outbox.Watch{Table: "passes", Cache: "c", KeyExpr: []string{"lower({code})"}})
 	})
 }
 
@@ -145,4 +136,20 @@ func TestRowFromTheFutureDoesNotStopSQLitesWritersFromDeleting(t *testing.T) {
 			t.Errorf("%d old rows are left.", left)
 		}
 	})
+}
+
+func TestP14KeyExprFailsNoWriteOnSQLite(t *testing.T) {
+	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+		w.exec("CREATE TABLE docs (body text, code text UNIQUE)")
+		w.install(outbox.Watch{Table: "docs", Cache: "c", KeyExpr: []string{"json_extract({body}, '$.id')", "{body} ->> 'lang'"}})
+		w.exec(`INSERT INTO docs VALUES ('{"id": 7, "lang": "go"}', 'a')`)
+		w.wantRowsInAnyOrder("c key 7:go")
+		w.exec("UPDATE docs SET body = 'no JSON'", "REPLACE INTO docs VALUES ('nor this', 'a')", "DELETE FROM docs")
+		w.wantRowsInAnyOrder("c key 7:go", "c key %null:%null", "c clear malformed JSON")
+		wantError(t, w.box.Install(t.Context(), outbox.Watch{Table: "docs", Cache: "c", KeyExpr: []string{"only_here({code})"}}), `"only_here"`, "not built in")
+	})
+}
+
+func init() {
+	sqlitedriver.MustRegisterDeterministicScalarFunction("only_here", 1, func(_ *sqlitedriver.FunctionContext, args []driver.Value) (driver.Value, error) { return args[0], nil })
 }

@@ -1,0 +1,125 @@
+package outbox_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/tiercache/tiercache/internal/testing/redistest"
+	"github.com/tiercache/tiercache/l1"
+	"github.com/tiercache/tiercache/outbox"
+	"github.com/tiercache/tiercache/tiered"
+)
+
+// passes is a cache of the states in the table "passes", by any spelling of their codes.
+type passes struct {
+	*tiered.Cache[string, string]
+	t testing.TB
+}
+
+func (p *process) newPasses(name string, tags func(code, state string) []string) passes {
+	w := p.w
+	cache, err := tiered.New(tiered.Config[string, string]{
+		Name: name, TTL: time.Hour, NotFoundTTL: time.Hour, L1: l1.Config{TTL: time.Hour, MaxBytes: 1 << 20}, L2: p.store, Tags: tags,
+		Load: func(ctx context.Context, code string) (state string, err error) {
+			err = w.db.QueryRowContext(ctx, "SELECT state FROM passes WHERE code = '"+code+"'").Scan(&state)
+			if errors.Is(err, sql.ErrNoRows) {
+				err = tiered.ErrNotFound
+			}
+			return state, err
+		},
+	})
+	must(w.t, err)
+	w.t.Cleanup(func() { _ = cache.Close() })
+	return passes{cache, w.t}
+}
+
+// hold reads until L1 has the state. It is empty for a pass that does not exist.
+func (c passes) hold(code, want string) {
+	c.t.Helper()
+	redistest.Eventually(c.t, fmt.Sprintf("L1 to have %q for pass %q", want, code), func() bool {
+		r, err := c.Lookup(c.t.Context(), code)
+		return want == "" && errors.Is(err, tiered.ErrNotFound) || err == nil && r.Value == want && r.Source == tiered.SourceL1 && !r.Stale
+	})
+}
+
+// looseText returns a type of text, a value, and other spellings by which the database finds that.
+func (w *world) looseText() (typ, value string, others []string) {
+	switch w.dialect {
+	case outbox.Postgres:
+		w.exec("CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false)")
+		return "text COLLATE loose", "Jose", []string{"jose", "JOSÉ"}
+	case outbox.MySQL:
+		return "varchar(20)", "José", []string{"jose", "JOSÉ", "Ĵosė"}
+	default:
+		return "text COLLATE NOCASE", "José", []string{"josé", "JOSé"}
+	}
+}
+
+func TestP12EverySpellingThatFindsARowFollowsItsWrites(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, w *world) {
+		typ, value, others := w.looseText()
+		w.exec("CREATE TABLE passes (code "+typ+", state text)", "INSERT INTO passes VALUES ('other', 'valid')")
+		w.install()
+		// The relay has none of the caches, and all learn of the watches only from the database.
+		w.startRelay(options{})
+		var caches []passes
+		for _, p := range []*process{w.startListener(options{}), w.start(options{bypassed: true})} {
+			caches = append(caches, p.newPasses("by-key", nil), p.newPasses("by-expr", nil),
+				p.newPasses("by-tag", func(code, _ string) []string { return []string{"pass:" + code} }))
+		}
+		w.install(outbox.Watch{Table: "passes", Cache: "by-key", Key: []string{"code"}},
+			outbox.Watch{Table: "passes", Cache: "by-expr", KeyExpr: []string{"lower({code})"}},
+			outbox.Watch{Table: "passes", Cache: "by-tag", Tags: []string{"pass:{code}"}})
+		for _, step := range [][2]string{
+			{"DELETE FROM passes WHERE state = 'none'", ""},
+			{"INSERT INTO passes VALUES ('" + value + "', 'valid')", "valid"},
+			{"UPDATE passes SET state = 'revoked' WHERE code <> 'other'", "revoked"},
+			{"DELETE FROM passes WHERE code <> 'other'", ""},
+		} {
+			w.exec(step[0])
+			for _, cache := range caches {
+				for _, code := range append(others, value) {
+					cache.hold(code, step[1])
+				}
+			}
+		}
+		caches[0].hold("other", "valid")
+		w.exec("INSERT INTO passes VALUES ('" + value + "', 'again')")
+		caches[0].hold(value, "again")
+		if r, err := caches[0].Lookup(t.Context(), "other"); err != nil || r.Source == tiered.SourceLoader {
+			t.Errorf("Another row's write has cost a pass its value: %+v, %v", r, err)
+		}
+	})
+}
+
+func TestP12KeyInAnotherSpellingOfItsTypeIsNotKept(t *testing.T) {
+	for typ, code := range map[string]string{"uuid": "0F0E0D0C-0B0A-4908-8706-050403020100", "integer": "007"} {
+		t.Run(typ, func(t *testing.T) {
+			onEach(t, engines, func(t *testing.T, w *world) {
+				testMisspelt(t, w, typ, code)
+			})
+		})
+	}
+}
+
+func testMisspelt(t *testing.T, w *world, typ, code string) {
+	if typ == "uuid" && w.name == "MySQL" {
+		typ = "char(36)" // It has no such type.
+	}
+	w.exec("CREATE TABLE passes (code "+typ+", state text)", "INSERT INTO passes VALUES ('"+code+"', 'valid')")
+	w.install(outbox.Watch{Table: "passes", Cache: "passes", Key: []string{"code"}})
+	w.startRelay(options{})
+	cache := w.startListener(options{}).newPasses("passes", nil)
+	must(t, cache.WaitReady(t.Context()))
+	for _, want := range []string{"valid", "revoked"} {
+		w.exec("UPDATE passes SET state = '" + want + "'")
+		redistest.Eventually(t, "the pass to be "+want, func() bool {
+			state, _ := cache.Get(t.Context(), code)
+			return state == want
+		})
+	}
+}
