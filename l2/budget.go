@@ -11,6 +11,8 @@ import (
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/task"
 	"github.com/tiercache/tiercache/internal/keys"
+	"github.com/tiercache/tiercache/internal/limit/budget"
+	"github.com/tiercache/tiercache/internal/limit/fleet"
 	"github.com/tiercache/tiercache/internal/redis/format"
 	"github.com/tiercache/tiercache/limiter"
 )
@@ -23,6 +25,12 @@ type budgets struct {
 	mu     sync.Mutex
 	byName map[string]*member
 	tasks  *task.Group // Nil until there is a member.
+}
+
+type member struct {
+	*fleet.Member
+	limiter     *limiter.Limiter
+	firstConfig limiter.Config
 }
 
 // Limiter returns a limiter whose Rate, Burst and MaxInFlight are for all the processes
@@ -59,9 +67,15 @@ func (s *store) limiter(name string, cfg limiter.Config) (*limiter.Limiter, erro
 	case b.tasks == nil:
 		b.byName, b.tasks = map[string]*member{}, task.NewGroup()
 	}
-	m := newMember(s.backend, strings.Clone(name), cfg, l)
-	b.byName[m.name] = m
-	b.tasks.Go(func() { m.run(b.tasks.Context()) })
+	name = strings.Clone(name)
+	m := &member{fleet.Join(name, l, newLedger(s.backend, name), s.backend.cfg.Logger), l, cfg}
+	b.byName[name] = m
+	b.tasks.Go(func() {
+		first, cancel := context.WithTimeout(b.tasks.Context(), budget.ReportEvery)
+		s.backend.firstContact.wait(first)
+		cancel()
+		m.Run(b.tasks.Context())
+	})
 	return l, nil
 }
 

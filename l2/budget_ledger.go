@@ -14,11 +14,7 @@ import (
 	"github.com/tiercache/tiercache/limiter"
 )
 
-// noOverride is the text of an override that was never set. Any other has a version,
-// and then the three figures.
-const noOverride = "0"
-
-// ledger calls budget.lua, whose header explains the arguments and the reply.
+// ledger calls budget.lua, whose header explains the arguments and the reply. It is a fleet.Ledger.
 type ledger struct {
 	transport *transport.Transport
 	key       string
@@ -40,8 +36,7 @@ func (l ledger) call(ctx context.Context, action string, args func(to *transport
 	return ops[0].Replies, ops[0].Err
 }
 
-// report returns the ledger's reply, and the later of its override and the given one.
-func (l ledger) report(ctx context.Context, id, override string, r budget.Report, status format.MemberStatus) (budget.Reply, string, error) {
+func (l ledger) Report(ctx context.Context, id, override string, r budget.Report, status format.MemberStatus) (budget.Reply, string, error) {
 	replies, err := l.call(ctx, "report", func(*transport.Incarnation) []any { return append(reportArgs(id, override, r), status.Encode()) })
 	if err != nil {
 		return budget.Reply{}, "", err
@@ -79,7 +74,7 @@ func parseLedgerReply(replies []string) (reply budget.Reply, override string, er
 	return reply, replies[0], nil
 }
 
-func (l ledger) leave(ctx context.Context, id string) error {
+func (l ledger) Leave(ctx context.Context, id string) error {
 	_, err := l.call(ctx, "leave", func(*transport.Incarnation) []any { return []any{id} })
 	return err
 }
@@ -91,6 +86,3 @@ func (l ledger) override(ctx context.Context, limits limiter.Limits) error {
 	})
 	return err
 }
-
-// limitsOf returns the figures of an override.
-func limitsOf(override string) limiter.Limits { return limiter.Limits(format.ParseOverride(override)) }

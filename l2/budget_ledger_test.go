@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tiercache/tiercache/internal/limit/budget"
+	"github.com/tiercache/tiercache/internal/limit/fleet"
 	"github.com/tiercache/tiercache/internal/testing/budgettest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 )
@@ -28,7 +29,7 @@ func callLedger(tb testing.TB, client *redis.Client, args ...any) []string {
 
 func sendReport(tb testing.TB, client *redis.Client, server, id string, r budget.Report) (budget.Reply, bool) {
 	tb.Helper()
-	reply, _, err := parseLedgerReply(callLedger(tb, client, append([]any{"report", server}, reportArgs(id, noOverride, r)...)...))
+	reply, _, err := parseLedgerReply(callLedger(tb, client, append([]any{"report", server}, reportArgs(id, fleet.NoOverride, r)...)...))
 	return reply, err == nil
 }
 
@@ -54,7 +55,7 @@ func TestLedgerScriptMatchesItsModel(t *testing.T) {
 			identity += "a"
 		case n == 1:
 			now = now.Add(-time.Second)
-		case n == 2:
+		case n == 2 || n == 4:
 			now = now.Add(time.Second)
 		case n == 3:
 			r.Seq += 2
@@ -65,7 +66,7 @@ func TestLedgerScriptMatchesItsModel(t *testing.T) {
 			model.Leave(now.UnixMicro(), id)
 		}
 		r.Seq += uint64(min(rng.IntN(10), 1))
-		r.OfferEnds, r.Joining = now.UnixMicro()+rng.Int64N(1e6)-1e5, rng.IntN(2) == 0
+		r.OfferEnds, r.Joining = now.UnixMicro()+rng.Int64N(1e6)-1e5, rng.IntN(2) == 0 || step/100%2 == 1
 		for i := range r.Claims {
 			r.Claims[i] = budget.Claim{Part: part(), Lent: part(), Borrowed: part(), Wanted: part()}
 		}

@@ -144,10 +144,16 @@ func (s innerSide) TakeUsage() seam.Usage {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	usage := l.usage
-	usage.Figures = seam.Limits(l.figures())
+	usage.Figures, usage.Slots, usage.Queued = seam.Limits(l.figures()), l.slots, l.queued()
 	l.usage = seam.Usage{PeakSlots: l.slots, LoadTimeout: usage.LoadTimeout}
 	l.dispatch() // Loads that are still waiting count in the next period too.
 	return usage
+}
+
+func (s innerSide) Lacked() bool {
+	s.l.mu.Lock()
+	defer s.l.mu.Unlock()
+	return s.l.usage.LackedRate || s.l.usage.LackedSlots
 }
 
 func (s innerSide) NoteLoadTimeout(timeout time.Duration) {

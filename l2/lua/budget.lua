@@ -15,14 +15,14 @@
 -- A report returns the override, the Ledger, Time, Settled, WasListed, Members and Seat,
 -- and the nine totals. It returns nothing if a later report has come before it, so it is
 -- safe to run late or twice. One that comes after 'leave' only keeps a part from the
--- others for three seconds. Its work does not depend on the number of members.
+-- others for three seconds. Its work is bounded, whatever the number of members.
 
 local key, action, server, id = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 
-local version, maxMembers, keepMillis = 1, 100000, 7 * 24 * 3600e3
-local sweepTime, memberTime, silenceTime = 500e3, 3e6, 1e6
+local version, maxMembers, maxReplaced, keepMillis = 1, 100000, 512, 7 * 24 * 3600e3
+local sweepTime, memberTime, replacedTime, silenceTime = 500e3, 3e6, 1.75e6, 1e6
 local settleTime, resettleTime = 1.4e6, 5e6
-local sumCount, lentRate, lentSlots = 9, 2, 6
+local sumCount, lentRate, lentSlots, joining = 9, 2, 6, 9
 
 local time = redis.call('TIME')
 local now = tonumber(time[1]) * 1e6 + tonumber(time[2])
@@ -155,10 +155,35 @@ local function remove(seat, record)
   redis.call('HDEL', key, ledger.members, 'id:' .. record.word)
 end
 
+-- Older members have the first seats, so in a fleet that is well this reads few records.
+local function onlyNewcomersReport()
+  for seat = 0, math.min(ledger.members, maxReplaced) - 1 do
+    local record = recordAt(seat)
+    if damaged or record[joining] == 0 and now <= record.seen + replacedTime then
+      return false
+    end
+  end
+  return ledger.members <= maxReplaced
+end
+
+local replaced -- What that function returned, if it has been called.
+
+local function isGone(record)
+  if now <= record.seen + replacedTime or record.seen < ledger.born and now < ledger.settlesAt then
+    return false
+  elseif now > record.seen + memberTime then
+    return true
+  elseif replaced == nil then
+    replaced = ARGV[8 + joining] == '1' and onlyNewcomersReport()
+  end
+  return replaced
+end
+
 -- Each report looks at a few seats, so the fleet passes over all of them many times a second.
+-- It looks at more for the members that do not report.
 local function sweep()
-  local live, dead = 0, 0
-  while live < 3 and dead < 32 do
+  local live, silent = 0, 0
+  while live < 3 and silent < 32 do
     if ledger.cursor == 0 then
       ledger.passBegan = now
     end
@@ -169,14 +194,19 @@ local function sweep()
     local record = recordAt(ledger.cursor)
     if damaged then
       return
-    elseif now > record.seen + memberTime then
+    elseif isGone(record) then
       remove(ledger.cursor, record)
-      dead = dead + 1
+      silent = silent + 1
     else
       if now >= record.offerEnds and record[lentRate] + record[lentSlots] > 0 then
         put(ledger.cursor, record)
       end
-      ledger.cursor, live = ledger.cursor + 1, live + 1
+      ledger.cursor = ledger.cursor + 1
+      if now > record.seen + sweepTime then
+        silent = silent + 1
+      else
+        live = live + 1
+      end
     end
   end
 end
@@ -218,7 +248,12 @@ if isIntact() then
   seat, earlier = find(id)
   local silent = ledger.members > 0 and now > ledger.lastReport + silenceTime
   local lostReport = earlier and knownLedger == ledger.born and earlier.seq < answered
-  damaged = damaged or silent or lostReport or now < ledger.lastReport
+  -- A ledger that has been silent has given no part away, so the members that it lists keep
+  -- theirs. But the others need time to reconnect, and a server with no identity may be a copy.
+  damaged = damaged or silent and (not earlier or server == '-') or lostReport or now < ledger.lastReport
+  if not damaged and silent and ledger.members > 1 then
+    ledger.born, ledger.settlesAt = now, now + settleTime
+  end
 else
   damaged = true
 end

@@ -21,6 +21,8 @@ type Sharer interface {
 	SetOverride(Limits)
 	// TakeUsage returns what has happened since it was last called.
 	TakeUsage() Usage
+	// Lacked reports whether a load has had to wait since then.
+	Lacked() bool
 }
 
 // Share is one process's part of a fleet's budget.
@@ -43,9 +45,11 @@ type Share struct {
 
 // Usage is what a limiter has needed lately.
 type Usage struct {
-	Figures   Limits // Those of the whole fleet, as this process has them.
-	Loads     uint64
-	PeakSlots int
+	Figures Limits // Those of the whole fleet, as this process has them.
+	Loads   uint64
+	// PeakSlots is the most that were in use at once, and Slots those that are in use now.
+	PeakSlots, Slots int
+	Queued           int
 	// LackedRate and LackedSlots say that a load had to wait or was refused for that reason.
 	LackedRate, LackedSlots bool
 	LoadTimeout             time.Duration // The longest among the limiter's caches.

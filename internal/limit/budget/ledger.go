@@ -14,6 +14,9 @@
 // So a member needs Redis only to change its share. It keeps its equal part through an
 // outage of any length.
 //
+// The ledger counts a dead member's last claims for a while. So a member that is idle, or too
+// new to be likely to last, claims little while others want more, and its offer outlives it.
+//
 // The package reads no clock and sends nothing. The ledger is l2's budget.lua.
 package budget
 
@@ -51,11 +54,16 @@ const (
 	LoanTime = time.Second
 	// OfferTime is how long an offer to lend stands, from the lender's last reply.
 	OfferTime = time.Second
+	// LongOfferTime takes its place for a member that is idle or new. It outlasts MemberTime.
+	LongOfferTime = 4 * time.Second
 	// SweepTime is the longest that the ledger counts an offer after its end.
 	SweepTime = 500 * time.Millisecond
 	// MemberTime is how long the ledger keeps a member that does not report.
 	MemberTime = 3 * time.Second
-	// SilenceTime is how long a ledger may go without any report. After that it starts
+	// ReplacedTime takes its place while only newcomers report, as after a restart of the whole
+	// fleet. By then the share of a member that was paused has lapsed.
+	ReplacedTime = 1750 * time.Millisecond
+	// SilenceTime is how long a ledger may go without any report. After that it settles
 	// again, since Redis may have been frozen, or restored from a snapshot.
 	SilenceTime = time.Second
 	// SettleTime is how long a new ledger gives no room.
@@ -89,7 +97,7 @@ type Report struct {
 	// OfferEnds is when the Lent of the claims falls to zero, in microseconds by Redis's clock.
 	OfferEnds int64
 	Claims    [resourceCount]Claim
-	// Joining says that the member is drawing on the reserve.
+	// Joining says that the member is a newcomer. Only those may draw on the reserve.
 	Joining bool
 }
 

@@ -9,6 +9,8 @@ import (
 const (
 	// reportEveryWhileRebalancing replaces ReportEvery while parts are changing hands.
 	reportEveryWhileRebalancing = ReportEvery / 3
+	// newcomerTime is how long a member counts as new.
+	newcomerTime = 1500 * time.Millisecond
 	// PauseTime is how long a member may go without a call of Advance. After that it
 	// must assume that it was paused, and that its part has gone to others. It is less than
 	// SettleTime, and more than the longest wait for a reply.
@@ -23,14 +25,15 @@ type Member struct {
 
 	lastAwake mono.Time
 	// waking says that the process was paused, and has not tried Redis since.
-	waking    bool
-	pausedFor time.Duration
-	bornAt    mono.Time
+	waking bool
+	bornAt mono.Time
+	usedAt mono.Time // When a plan last found a load.
 	// cutOff says that the last report failed.
 	cutOff bool
 	// joined says that the member has had enough of its own to do without the reserve.
 	joined      bool
 	fromReserve Fraction
+	reserveEnds mono.Time
 	loadTimeout time.Duration
 
 	sent     Report
@@ -38,9 +41,8 @@ type Member struct {
 	awaited  bool   // The reply to sent may still be used.
 	answered uint64 // The Seq of the last report that got a reply.
 	last     Reply  // It has no Members until Redis has answered.
-	loansEnd mono.Time
-	// offersEnd is what reports give as OfferEnds. lastSettledReply is when the reply that it comes from arrived.
-	offersEnd        int64
+	// Offers run from offersBegin, by Redis's clock. lastSettledReply is when the reply that it comes from arrived.
+	offersBegin      int64
 	lastSettledReply mono.Time
 }
 
@@ -48,6 +50,9 @@ type Member struct {
 type account struct {
 	// part is what the member may use for ever, and current what it may use now.
 	part, current Fraction
+	loanEnds      mono.Time
+	// crowdedOut says that the last totals left no room for what it has or what it claims.
+	crowdedOut bool
 	// These are what Plan would like those to be.
 	partGoal, currentGoal Fraction
 	wanted                Fraction
@@ -71,7 +76,9 @@ type Share struct {
 
 // NewMember returns a member that uses the starting share until it has a part.
 func NewMember(now mono.Time, starting Fraction) *Member {
-	return &Member{starting: starting, bornAt: now, lastAwake: now, loansEnd: mono.LongAgo, lastSettledReply: now}
+	m := &Member{starting: starting, bornAt: now, usedAt: mono.LongAgo, lastAwake: now, lastSettledReply: now}
+	m.accounts[Rate].loanEnds, m.accounts[Slots].loanEnds = now, now
+	return m
 }
 
 // SetStarting changes the starting share.
@@ -80,15 +87,16 @@ func (m *Member) SetStarting(starting Fraction) { m.starting = starting }
 // Advance takes in the passing of time. Plan, Receive and Fail call it too.
 func (m *Member) Advance(now mono.Time) {
 	if now.Sub(m.lastAwake) > PauseTime {
-		m.waking, m.pausedFor, m.awaited = true, now.Sub(m.lastAwake), false
+		m.waking, m.awaited = true, false
+		m.lastSettledReply = now // Its offer may stand, so time asleep does not bring a loan back.
 	}
 	m.lastAwake = now
-	if now >= m.loansEnd {
+	if now >= m.reserveEnds {
 		m.fromReserve = 0
 	}
 	for r := range resourceCount {
 		a := &m.accounts[r]
-		loanEnded := a.current > a.part && now >= m.loansEnd
+		loanEnded := a.current > a.part && now >= a.loanEnds
 		loansReturned := a.current < a.part && now.Sub(m.lastSettledReply) >= m.timeToReturn(r)
 		if loanEnded || loansReturned {
 			a.current = a.part
@@ -122,19 +130,32 @@ func (m *Member) Share() Share {
 	}
 	s.Of = [resourceCount]Fraction{max(m.accounts[Rate].current, m.fromReserve), m.accounts[Slots].current}
 	for _, a := range m.accounts {
-		if a.current > a.part || m.fromReserve > 0 {
-			s.Until = min(s.Until, m.loansEnd)
+		if a.current > a.part {
+			s.Until = min(s.Until, a.loanEnds)
 		}
+	}
+	if m.fromReserve > 0 {
+		s.Until = min(s.Until, m.reserveEnds)
 	}
 	return s
 }
 
 func (m *Member) equalPart() Fraction { return (Whole - reserve) / Fraction(max(m.last.Members, 1)) }
 
+func (m *Member) age() time.Duration { return m.lastAwake.Sub(m.bornAt) }
+
+func (m *Member) isNew() bool { return m.age() < newcomerTime }
+
+func (m *Member) isIdle() bool { return m.usedAt.Add(MemberTime) < m.lastAwake }
+
 // Report returns the report to send, once the share from Plan is in force. slotsInUse
 // must be measured after that. It is more than the share while earlier loads still run.
 func (m *Member) Report(now mono.Time, slotsInUse Fraction) Report {
-	report := Report{Seq: m.sent.Seq + 1, Ledger: m.last.Ledger, Answered: m.answered, OfferEnds: m.offersEnd, Joining: !m.joined}
+	report := Report{Seq: m.sent.Seq + 1, Ledger: m.last.Ledger, Answered: m.answered, Joining: !m.joined || m.isNew()}
+	report.OfferEnds = m.offersBegin + OfferTime.Microseconds()
+	if m.isIdle() || m.age() < MemberTime {
+		report.OfferEnds = m.offersBegin + LongOfferTime.Microseconds()
+	}
 	if m.last.Members == 0 && now.Sub(m.bornAt) > SettleTime {
 		report.Ledger = -1 // It started during an outage, so older members may be reconnecting too.
 	}
@@ -165,10 +186,10 @@ func (m *Member) Receive(now mono.Time, seq uint64, reply Reply) {
 	if !reply.Settled {
 		return
 	}
-	m.offersEnd, m.lastSettledReply = reply.Time+OfferTime.Microseconds(), now
-	m.loansEnd = m.sentAt.Add(LoanTime)
+	m.offersBegin, m.lastSettledReply = reply.Time, now
+	m.reserveEnds = m.sentAt.Add(LoanTime)
 	for r := range resourceCount {
-		m.accounts[r].confirm(m.sent.Claims[r], reply.Totals[r], capacityOf(r))
+		m.accounts[r].confirm(m.sent.Claims[r], reply.Totals[r], capacityOf(r), now, m.sentAt.Add(LoanTime))
 	}
 	m.drawOnReserve(reply.Joining)
 	m.Advance(now)
@@ -183,11 +204,8 @@ func (m *Member) Fail(now mono.Time) {
 	m.awaited, m.waking, m.cutOff = false, false, true
 }
 
-// mayHaveBeenDropped reports whether the process was paused for long, while the others
-// could use Redis.
-func (m *Member) mayHaveBeenDropped() bool {
-	return m.waking && !m.cutOff && m.pausedFor > MemberTime-2*ReportEvery
-}
+// mayHaveBeenDropped reports whether the process was paused while the others could use Redis.
+func (m *Member) mayHaveBeenDropped() bool { return m.waking && !m.cutOff }
 
 func (m *Member) losePart() {
 	for r := range m.accounts {
@@ -207,16 +225,23 @@ func capacityOf(r Resource) Fraction {
 }
 
 // confirm raises the account towards its goals, as far as the totals leave room.
-func (a *account) confirm(own, total Claim, capacity Fraction) {
+func (a *account) confirm(own, total Claim, capacity Fraction, now, loanEnds mono.Time) {
 	a.part = max(a.part, own.Part-max(total.Part-capacity, 0))
 	room := own.current() - max(total.current()-capacity, 0)
-	a.current = max(min(a.current, a.part), min(a.currentGoal, room))
+	a.crowdedOut = room < a.currentGoal
+	// Totals are often too high for a moment. A loan that cannot be renewed still runs to its
+	// end, as it would if the reply were lost, so the member can ask again first.
+	if room < a.current && a.loanEnds.Sub(now) > ReportEvery+reportEveryWhileRebalancing {
+		return
+	}
+	a.current, a.loanEnds = max(min(a.current, a.part), min(a.currentGoal, room)), loanEnds
 }
 
 // drawOnReserve gives the k-th newcomer 1/(k(k+1)) of the reserve. However many there
 // are, those add up to less than all of it.
 func (m *Member) drawOnReserve(newcomers int) {
-	m.joined = m.joined || m.accounts[Rate].current >= m.equalPart()/lenderKeepsOneIn
+	a, enough := m.accounts[Rate], m.equalPart()/lenderKeepsOneIn
+	m.joined = m.joined || a.part >= enough && a.current >= min(a.currentGoal, enough)
 	m.fromReserve = 0
 	if !m.joined && m.sent.Joining {
 		k := Fraction(max(newcomers, 1))
@@ -232,5 +257,16 @@ func (m *Member) NextReport() time.Duration {
 	if change := m.equalPart() - m.accounts[Rate].part; max(change, -change) > m.equalPart()/8 {
 		return reportEveryWhileRebalancing
 	}
+	for _, a := range m.accounts {
+		if a.crowdedOut && a.current != a.part {
+			return reportEveryWhileRebalancing
+		}
+	}
 	return ReportEvery
+}
+
+// Lends reports whether the member has offered some of its part. It should then report as
+// soon as a load has to wait.
+func (m *Member) Lends() bool {
+	return !m.cutOff && m.sent.Claims[Rate].Lent+m.sent.Claims[Slots].Lent > 0
 }

@@ -27,17 +27,18 @@ func TestEachSafeguardIsNeeded(t *testing.T) {
 		"a part rises only if the totals leave room": {reply: func(_ *process, r *budget.Reply) {
 			r.Totals[budget.Rate].Part = min(r.Totals[budget.Rate].Part, budget.Whole/2)
 		}},
-		"a loan is taken only if the totals leave room": {reply: func(_ *process, r *budget.Reply) { r.Totals[budget.Rate].Borrowed = 0 }},
-		"a new ledger gives no room":                    {reply: func(_ *process, r *budget.Reply) { r.Settled = true }},
-		"a member that was dropped starts again":        {reply: func(_ *process, r *budget.Reply) { r.WasListed = true }},
-		"newcomers divide the reserve":                  {reply: func(_ *process, r *budget.Reply) { r.Joining = 1 }},
-		"an offer ends":                                 {report: func(_ *process, r *budget.Report) { r.OfferEnds += time.Hour.Microseconds() }},
-		"a lent slot returns when its load has ended":   {demand: func(d *budget.Demand) { d.LoadTimeout = 0 }},
-		"a loan ends":                                   {endlessLoans: true},
-		"only the latest reply counts":                  {takesOldReplies: true},
-		"running loads are claimed":                     {hidesRunningLoads: true},
-		"a paused process waits for the ledger":         {hidesPauses: true},
-		"another server starts a new ledger":            {hidesServers: true},
+		"a loan is taken only if the totals leave room":       {reply: func(_ *process, r *budget.Reply) { r.Totals[budget.Rate].Borrowed = 0 }},
+		"a new ledger gives no room":                          {reply: func(_ *process, r *budget.Reply) { r.Settled = true }},
+		"a member that was dropped starts again":              {reply: func(_ *process, r *budget.Reply) { r.WasListed = true }},
+		"newcomers divide the reserve":                        {reply: func(_ *process, r *budget.Reply) { r.Joining = 1 }},
+		"an offer ends":                                       {endlessOffers: true},
+		"a lent slot returns when its load has ended":         {demand: func(d *budget.Demand) { d.LoadTimeout = 0 }},
+		"newcomers wait for a paused member's share to lapse": {replacesEarly: true},
+		"a loan ends":                           {endlessLoans: true},
+		"only the latest reply counts":          {takesOldReplies: true},
+		"running loads are claimed":             {hidesRunningLoads: true},
+		"a paused process waits for the ledger": {hidesPauses: true},
+		"another server starts a new ledger":    {hidesServers: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for seed := range uint64(5000) {
@@ -174,5 +175,20 @@ func TestMembersKeepTheirSlotsWhileANewLedgerSettles(t *testing.T) {
 		f.ledger = new(budgettest.Ledger)
 		f.run(3 * time.Second)
 		f.want(t, "the sum of the slots", f.total(budget.Slots), 0.9)
+	}
+}
+
+func TestFleetThatWasFrozenHasItsPartsAtOnce(t *testing.T) {
+	for size := 1; size <= 3; size++ {
+		f := newFleet(1, sabotage{})
+		for range size {
+			f.start(true)
+		}
+		f.run(5 * time.Second)
+		for _, p := range f.processes {
+			f.pause(p, 10*time.Second)
+		}
+		f.run(10*time.Second + 2*replyTimeout + budget.ReportEvery)
+		f.want(t, fmt.Sprint("the rate of ", size, " members"), f.total(budget.Rate), 0.94)
 	}
 }

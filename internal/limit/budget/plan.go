@@ -7,14 +7,27 @@ import (
 	"github.com/tiercache/tiercache/internal/base/mono"
 )
 
-// lenderKeepsOneIn has a lender keep a quarter of its part, for reads that it has not foreseen.
-const lenderKeepsOneIn = 4
+const (
+	// lenderKeepsOneIn has a lender keep a quarter of its part, for reads that it has not foreseen.
+	lenderKeepsOneIn = 4
+	// idleKeepsOneIn is for the rate of one that has loaded nothing lately. It keeps no slot.
+	idleKeepsOneIn = 16
+	// newcomerKeeps is the least of the rate that a new member asks for. If it is one of several
+	// and others want more, that is also the most.
+	newcomerKeeps = Whole / 50
+	// newcomersTake is the most that they then hold together.
+	newcomersTake = Whole / 5
+)
 
 // Demand is what a member has needed since its last plan.
 type Demand struct {
 	Used [resourceCount]Fraction
 	// Lacked says that loads waited for the resource.
 	Lacked [resourceCount]bool
+	// Waiting is what it would take to start the loads that wait for the resource, before the next report.
+	Waiting [resourceCount]Fraction
+	// Running is the slots that are in use now.
+	Running Fraction
 	// SlotCount is the MaxInFlight of the whole fleet, as this member has it.
 	SlotCount int
 	// OneLoad is the part of the fleet's Rate plus Burst that one load takes.
@@ -30,17 +43,23 @@ type Demand struct {
 func (m *Member) Plan(now mono.Time, demand Demand) {
 	m.Advance(now)
 	m.loadTimeout = demand.LoadTimeout
+	if demand.Used != [resourceCount]Fraction{} || demand.Lacked != [resourceCount]bool{} {
+		m.usedAt = now
+	}
 	if m.last.Members == 0 {
 		return // The first report claims nothing, since it cannot know what is fair.
 	}
 	for r := range resourceCount {
 		a := &m.accounts[r]
-		units, lendable := m.unitsOf(r, demand.SlotCount)
-		a.recentUse = max(min(demand.Used[r], Whole), a.recentUse/2)
-		a.partGoal = m.roundedPart(r, units)
+		a.recentUse = max(min(demand.Used[r], Whole), a.recentUse*2/3)
+		a.partGoal = m.roundedPart(r, piecesOf(r, demand))
 		a.currentGoal, a.wanted = a.partGoal, 0
-		if m.last.Settled && !m.cutOff && lendable {
-			a.planLoan(demand.Lacked[r], m.sent.Claims[r], m.last.Totals[r], units)
+		switch {
+		case !m.last.Settled || m.cutOff:
+		case m.isNew() && m.last.Joining < m.last.Members:
+			m.planAsNewcomer(r, demand)
+		default:
+			m.planLoan(r, demand)
 		}
 		if r == Rate { // A limiter always allows one load, so that much cannot be lent.
 			a.currentGoal = max(a.currentGoal, min(demand.OneLoad, a.partGoal))
@@ -52,6 +71,9 @@ func (m *Member) Plan(now mono.Time, demand Demand) {
 // roundedPart returns the equal part in whole pieces. It rounds up only if the others' claims
 // leave room. A member with a small MaxInFlight has large pieces, and would take from their parts.
 func (m *Member) roundedPart(r Resource, units units) Fraction {
+	if int(units) < m.last.Members { // Each may run one load, whatever its part.
+		return m.equalPart()
+	}
 	part := units.round(m.equalPart(), (float64(m.last.Seat)+0.5)/float64(m.last.Members))
 	if !m.last.Settled { // Seats are dealt again, and a piece that is given up now could not be had back.
 		return max(part, min(m.accounts[r].part, units.round(m.equalPart(), 0.99)))
@@ -62,36 +84,72 @@ func (m *Member) roundedPart(r Resource, units units) Fraction {
 	return part
 }
 
-// planLoan has a busy member borrow, and an idle one lend if somebody wants to borrow.
-// Borrowers divide what is lent in proportion to what they want.
-func (a *account) planLoan(lacked bool, own, total Claim, units units) {
-	need := a.recentUse + a.recentUse/4
-	if lacked { // One short wait must not draw every loan, so the wish grows with the share.
-		need = max(8*a.current, a.partGoal)
+// planLoan has a busy member borrow, and any other lend if somebody wants to borrow.
+func (m *Member) planLoan(r Resource, demand Demand) {
+	a, pieces := &m.accounts[r], piecesOf(r, demand)
+	var need, kept Fraction
+	if !m.isIdle() {
+		need = pieces.round(a.recentUse+a.recentUse/4, 0)
+		kept = pieces.round(max(2*a.recentUse, a.partGoal/lenderKeepsOneIn), 0.99)
+	} else if r == Rate {
+		kept = a.partGoal / idleKeepsOneIn
 	}
-	wantedByOthers := total.Wanted - own.Wanted
+	if demand.Lacked[r] { // One short wait must not draw every loan, so the wish grows with the share.
+		need = max(8*a.current, 2*a.recentUse, a.partGoal)
+	}
 	switch {
 	case need > a.partGoal:
 		a.wanted = min(need, Whole) - a.partGoal
-		loan := float64(total.Lent-own.Lent) * float64(a.wanted) / float64(max(wantedByOthers+a.wanted, 1))
-		a.currentGoal = max(units.round(a.partGoal+min(Fraction(loan), a.wanted), 0), a.partGoal)
-	case wantedByOthers > 0 && !lacked:
-		a.currentGoal = min(units.round(max(2*a.recentUse, a.partGoal/lenderKeepsOneIn), 0.99), a.partGoal)
+		a.currentGoal = max(m.withLoan(r, pieces), a.partGoal)
+	case m.last.Totals[r].Wanted > m.sent.Claims[r].Wanted && !demand.Lacked[r]:
+		a.currentGoal = min(kept, a.partGoal)
 	}
+}
+
+// planAsNewcomer takes no more of the part than the member's loads call for. Short jobs and
+// processes that keep crashing are always new, and what they hold when they die is lost for a while.
+func (m *Member) planAsNewcomer(r Resource, demand Demand) {
+	a := &m.accounts[r]
+	need := max(2*a.recentUse+demand.Waiting[r], newcomerKeeps)
+	// A newcomer may always run one load, so it asks for a slot only when that is not enough.
+	needsSlot := r == Slots && demand.Running > 0 && (demand.Lacked[r] || a.current > 0)
+	if r == Slots {
+		need = 0
+	}
+	if needsSlot {
+		need = 2*demand.Running + demand.Waiting[r]
+	}
+	if demand.Lacked[r] {
+		need = max(need, 2*a.current)
+	}
+	if m.last.Totals[r].Wanted > 0 && m.last.Joining > 1 {
+		need = min(need, newcomerKeeps, newcomersTake/Fraction(m.last.Joining))
+	}
+	if needsSlot {
+		need = piecesOf(r, demand).round(need, 0)
+	}
+	a.currentGoal = min(need, a.partGoal)
+}
+
+// withLoan returns the share that a borrower can expect. Borrowers divide what the others' parts
+// leave in proportion to what they want. What is still free then, any of them may take.
+func (m *Member) withLoan(r Resource, pieces units) Fraction {
+	a, own, total := &m.accounts[r], m.sent.Claims[r], m.last.Totals[r]
+	free := Whole - reserve - total.current()
+	spare := free + own.current() - a.partGoal + total.Borrowed - own.Borrowed
+	loan := float64(spare) * float64(a.wanted) / float64(max(total.Wanted-own.Wanted+a.wanted, 1))
+	return pieces.round(min(max(a.partGoal+Fraction(loan), a.current+free), a.partGoal+a.wanted), 0)
 }
 
 // units is the number of pieces that the whole of a resource comes in. Zero means that it
 // can be divided at will.
 type units int
 
-func (m *Member) unitsOf(r Resource, slotCount int) (u units, lendable bool) {
-	switch {
-	case r == Rate || slotCount > 1e6:
-		return 0, true
-	case slotCount < m.last.Members: // Each runs one load, whatever its share.
-		return 0, false
+func piecesOf(r Resource, demand Demand) units {
+	if r == Rate || demand.SlotCount > 1e6 {
+		return 0
 	}
-	return units(slotCount), true
+	return units(demand.SlotCount)
 }
 
 // round returns the whole number of pieces in f, plus offset of a piece. Members add

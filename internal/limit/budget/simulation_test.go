@@ -26,11 +26,10 @@ const (
 
 // sabotage removes one safeguard, by falsifying what it relies on. The zero value removes none.
 type sabotage struct {
-	report func(*process, *budget.Report)
 	reply  func(*process, *budget.Reply)
 	demand func(*budget.Demand)
 
-	takesOldReplies, hidesRunningLoads, hidesPauses, hidesServers, endlessLoans bool
+	takesOldReplies, hidesRunningLoads, hidesPauses, hidesServers, endlessLoans, endlessOffers, replacesEarly bool
 }
 
 // fleet is members and a ledger on virtual time, with a network between them.
@@ -72,6 +71,10 @@ type process struct {
 	// and not merely because it was paused. That is the stated exception for one that is cut off alone.
 	excused      bool
 	excusedUntil mono.Time
+	// longOffer says that the ledger has an offer of this process that outlasts its wait for a loan
+	// to return. outOfTouch is since when it has had no settled reply, apart from pauses.
+	longOffer  bool
+	outOfTouch mono.Time
 }
 
 func newFleet(seed uint64, s sabotage) *fleet {
@@ -132,6 +135,9 @@ func (f *fleet) pause(p *process, d time.Duration) {
 			p.share.Of = [2]budget.Fraction{}
 		}
 		p.paused = false
+		if d > budget.PauseTime {
+			p.outOfTouch = f.now
+		}
 		f.check()
 		for _, do := range p.onResume {
 			f.in(p, 0, do)
@@ -144,7 +150,8 @@ func (f *fleet) pause(p *process, d time.Duration) {
 func (f *fleet) report(p *process) {
 	demand := budget.Demand{SlotCount: cmp.Or(p.slotCount, slotCount), LoadTimeout: loadTimeout}
 	if p.busy {
-		demand.Used, demand.Lacked = p.share.Of, [2]bool{true, true}
+		demand.Used, demand.Lacked, demand.Running = p.share.Of, [2]bool{true, true}, p.share.Of[budget.Slots]
+		demand.Waiting = [2]budget.Fraction{budget.Whole, budget.Whole}
 	}
 	if f.sabotage.demand != nil {
 		f.sabotage.demand(&demand)
@@ -156,8 +163,8 @@ func (f *fleet) report(p *process) {
 		running = 0
 	}
 	report := p.Report(f.now, running)
-	if f.sabotage.report != nil {
-		f.sabotage.report(p, &report)
+	if f.sabotage.endlessOffers {
+		report.OfferEnds += time.Hour.Microseconds()
 	}
 	p.waiting = report.Seq
 	f.transmit(p, func() { f.take(p, report) })
@@ -193,11 +200,19 @@ func (f *fleet) take(p *process, report budget.Report) {
 	if f.sabotage.hidesServers {
 		server = ""
 	}
+	if f.sabotage.replacesEarly {
+		f.ledger.ReplacedEarly = budget.ReplacedTime - time.Second
+	}
 	reply, ok := f.ledger.Take(f.micros(), server, p.id, report)
 	if !ok {
 		return
 	}
+	p.longOffer = report.OfferEnds > f.micros()+budget.OfferTime.Microseconds() && !f.sabotage.endlessOffers
 	for _, other := range f.processes {
+		// An idle or new member takes its part back a little before the ledger would drop it.
+		if reply.Settled && other.longOffer && other.share.Frozen && f.now.Sub(other.outOfTouch) > budget.OfferTime+budget.SweepTime {
+			other.excused, other.excusedUntil = true, max(other.excusedUntil, f.now.Add(budget.LoanTime+loadTimeout))
+		}
 		if reply.Settled && (!other.paused || other.share.Frozen) && !f.ledger.Lists(other.id) {
 			other.excused, other.excusedUntil = true, mono.Never
 		}
@@ -215,6 +230,9 @@ func (f *fleet) receive(p *process, seq uint64, reply budget.Reply) {
 	p.Receive(f.now, seq, reply)
 	if seq != p.waiting {
 		return
+	}
+	if reply.Settled {
+		p.outOfTouch = f.now
 	}
 	// The exception ends when the process has learned that it lost its part. Its loads have to end too.
 	if share := p.Share(); p.excused && reply.Settled && !reply.WasListed && share.Members == reply.Members && !share.Frozen {
@@ -286,7 +304,7 @@ func (f *fleet) total(r budget.Resource) (sum float64) {
 // disturb does one random thing to the fleet.
 func (f *fleet) disturb() {
 	p := f.processes[f.rng.IntN(len(f.processes))]
-	switch f.rng.IntN(13) {
+	switch f.rng.IntN(14) {
 	case 0, 1:
 		for range 1 + f.rng.IntN(3) {
 			f.start(f.rng.IntN(2) == 0)
@@ -324,6 +342,13 @@ func (f *fleet) disturb() {
 				f.start(true)
 			})
 		})
+	case 13: // The whole fleet is frozen, and perhaps replaced meanwhile.
+		for _, p := range f.processes {
+			f.pause(p, time.Second+f.upTo(2*time.Second))
+		}
+		for range f.rng.IntN(3) {
+			f.start(true)
+		}
 	case 11:
 		f.lossy = f.rng.Float64() * 0.3 * float64(f.rng.IntN(2))
 	}

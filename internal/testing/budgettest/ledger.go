@@ -11,6 +11,9 @@ import (
 
 // Ledger is the model. Times are in microseconds. The zero value is a key that does not exist.
 type Ledger struct {
+	// ReplacedEarly shortens budget.ReplacedTime, for a test that shows the need for it.
+	ReplacedEarly time.Duration
+
 	born, settlesAt, lastReport int64
 	server                      string
 	seats                       []record
@@ -46,8 +49,11 @@ func (l *Ledger) Take(now int64, server, id string, report budget.Report) (budge
 	seat := l.seatOf(id)
 	silent := len(l.seats) > 0 && now > after(l.lastReport, budget.SilenceTime)
 	lostReport := seat >= 0 && report.Ledger == l.born && l.seats[seat].Seq < report.Answered
-	if l.born == 0 || l.server != server || silent || lostReport || now < l.lastReport {
+	switch {
+	case l.born == 0 || l.server != server || silent && seat < 0 || lostReport || now < l.lastReport:
 		*l, seat = Ledger{born: now, settlesAt: after(now, budget.SettleTime), server: server}, -1
+	case silent && len(l.seats) > 1 && l.seats[seat].Seq < report.Seq:
+		l.born, l.settlesAt = now, after(now, budget.SettleTime)
 	}
 	wasListed := seat >= 0
 	if wasListed && l.seats[seat].Seq >= report.Seq {
@@ -100,7 +106,11 @@ func (r *record) endOffer(now int64) {
 }
 
 func (l *Ledger) sweep(now int64) {
-	for live, dead := 0, 0; live < 3 && dead < 32; {
+	keep, replaced := budget.MemberTime, budget.ReplacedTime-l.ReplacedEarly
+	if !slices.ContainsFunc(l.seats, func(r record) bool { return !r.Joining && now <= after(r.seen, replaced) }) {
+		keep = replaced
+	}
+	for live, silent := 0, 0; live < 3 && silent < 32; {
 		if l.cursor == 0 {
 			l.passBegan = now
 		}
@@ -108,13 +118,16 @@ func (l *Ledger) sweep(now int64) {
 		case l.cursor >= len(l.seats):
 			l.cursor, l.sweptAt = 0, l.passBegan
 			return
-		case now > after(l.seats[l.cursor].seen, budget.MemberTime):
+		case now > after(l.seats[l.cursor].seen, keep) && (l.seats[l.cursor].seen >= l.born || now >= l.settlesAt):
 			l.remove(now, l.cursor)
-			dead++
+			silent++
+			continue
+		case now > after(l.seats[l.cursor].seen, budget.SweepTime):
+			silent++
 		default:
-			l.seats[l.cursor].endOffer(now)
-			l.cursor++
 			live++
 		}
+		l.seats[l.cursor].endOffer(now)
+		l.cursor++
 	}
 }

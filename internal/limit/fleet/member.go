@@ -1,4 +1,6 @@
-package l2
+// Package fleet joins a limiter to its fleet. It carries messages between the limiter, the
+// rule in package budget, and the ledger in Redis.
+package fleet
 
 import (
 	"cmp"
@@ -19,30 +21,40 @@ import (
 // for Redis. If that is too short, the ledger drops the member by itself.
 const leaveWait = 500 * time.Millisecond
 
-// member joins a limiter to its fleet. It carries messages between the limiter, the
-// rule in package budget, and the ledger in Redis.
-type member struct {
-	name        string
-	firstConfig limiter.Config
-	limiter     *limiter.Limiter
+// lenderLooksEvery is how soon a lender notices that it needs its part.
+const lenderLooksEvery = 75 * time.Millisecond
 
-	// Only run uses the rest.
-	id           string
-	sharer       seam.Sharer
-	rule         *budget.Member
-	ledger       ledger
-	firstContact *firstContact
-	logger       *slog.Logger
-	override     string
-	usageSince   mono.Time
-	warned       bool
+// NoOverride is the text of an override that was never set. Any other has a version,
+// and then the three figures.
+const NoOverride = "0"
+
+// Ledger is one budget's ledger in Redis.
+type Ledger interface {
+	// Report returns the ledger's reply, and the later of its override and the given one.
+	Report(ctx context.Context, id, override string, r budget.Report, status format.MemberStatus) (budget.Reply, string, error)
+	Leave(ctx context.Context, id string) error
 }
 
-func newMember(b *backend, name string, cfg limiter.Config, l *limiter.Limiter) *member {
-	m := &member{
-		name: name, firstConfig: cfg, limiter: l, id: rand.Text()[:16], sharer: seam.Reveal(l),
-		rule: budget.NewMember(mono.Now(), startingShareOf(l)), ledger: newLedger(b, name),
-		firstContact: b.firstContact, logger: b.cfg.Logger.With("budget", name), override: noOverride, usageSince: mono.Now(),
+// Member is one limiter's place in its fleet.
+type Member struct {
+	name, id string
+	limiter  *limiter.Limiter
+	sharer   seam.Sharer
+	logger   *slog.Logger
+
+	// Only Run uses the rest.
+	rule       *budget.Member
+	ledger     Ledger
+	override   string
+	usageSince mono.Time
+	warned     bool
+}
+
+// Join puts l on its starting share of the named budget.
+func Join(name string, l *limiter.Limiter, ledger Ledger, logger *slog.Logger) *Member {
+	m := &Member{
+		name: name, limiter: l, id: rand.Text()[:16], sharer: seam.Reveal(l), logger: logger.With("budget", name),
+		rule: budget.NewMember(mono.Now(), startingShareOf(l)), ledger: ledger, override: NoOverride, usageSince: mono.Now(),
 	}
 	m.applyShare()
 	return m
@@ -54,22 +66,31 @@ func startingShareOf(l *limiter.Limiter) budget.Fraction {
 
 func fractionOf(f float64) budget.Fraction { return budget.Fraction(min(f, 1) * float64(budget.Whole)) }
 
-func (m *member) run(ctx context.Context) {
+// Run reports to the ledger until ctx ends, and then gives the share back.
+func (m *Member) Run(ctx context.Context) {
 	defer m.leave()
-	first, cancel := context.WithTimeout(ctx, budget.ReportEvery)
-	m.firstContact.wait(first)
-	cancel()
 	for {
 		m.report(ctx)
-		// The end of a loan is a reason to wake too: the limiter would drop the whole share.
-		if !task.Sleep(ctx, min(m.rule.NextReport(), m.rule.Share().Until.Sub(mono.Now()))) {
+		if !m.awaitNextReport(ctx) {
 			return
 		}
 	}
 }
 
+// awaitNextReport returns false if ctx ends first.
+func (m *Member) awaitNextReport(ctx context.Context) bool {
+	// The end of a loan is a reason to wake too: the limiter would drop the whole share.
+	due := min(mono.Now().Add(m.rule.NextReport()), m.rule.Share().Until)
+	for m.rule.Lends() && due.Sub(mono.Now()) > lenderLooksEvery {
+		if awake := task.Sleep(ctx, lenderLooksEvery); !awake || m.sharer.Lacked() {
+			return awake
+		}
+	}
+	return task.Sleep(ctx, due.Sub(mono.Now()))
+}
+
 // report makes one exchange with the ledger, in the order that package budget requires.
-func (m *member) report(ctx context.Context) {
+func (m *Member) report(ctx context.Context) {
 	usage, loadRate := m.plan()
 	inFlight := m.applyShare()
 	report := m.rule.Report(mono.Now(), fractionOf(float64(inFlight)/float64(usage.Figures.MaxInFlight)))
@@ -77,7 +98,7 @@ func (m *member) report(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, budget.LoanTime)
 	defer cancel()
 	status := format.MemberStatus{Limits: format.Limits(usage.Figures), LoadRate: loadRate, PeakInFlight: usage.PeakSlots}
-	reply, override, err := m.ledger.report(ctx, m.id, m.override, report, status)
+	reply, override, err := m.ledger.Report(ctx, m.id, m.override, report, status)
 	if err != nil {
 		m.rule.Fail(mono.Now())
 		m.applyShare()
@@ -90,7 +111,7 @@ func (m *member) report(ctx context.Context) {
 }
 
 // plan returns the usage since the last plan, and its loads per second.
-func (m *member) plan() (usage seam.Usage, loadRate float64) {
+func (m *Member) plan() (usage seam.Usage, loadRate float64) {
 	usage, now := m.sharer.TakeUsage(), mono.Now()
 	loadRate = float64(usage.Loads) / max(now.Sub(m.usageSince), time.Millisecond).Seconds()
 	m.usageSince = now
@@ -99,6 +120,11 @@ func (m *member) plan() (usage seam.Usage, loadRate float64) {
 	demand.OneLoad = fractionOf(1 / (usage.Figures.Rate + float64(usage.Figures.Burst)))
 	demand.Used[budget.Rate] = fractionOf(loadRate / usage.Figures.Rate)
 	demand.Used[budget.Slots] = fractionOf(float64(usage.PeakSlots) / float64(usage.Figures.MaxInFlight))
+	demand.Running = fractionOf(float64(usage.Slots) / float64(usage.Figures.MaxInFlight))
+	demand.Waiting[budget.Rate] = fractionOf(float64(usage.Queued) / budget.ReportEvery.Seconds() / usage.Figures.Rate)
+	if usage.Slots >= m.limiter.Stats().Limits.MaxInFlight {
+		demand.Waiting[budget.Slots] = fractionOf(float64(usage.Queued) / float64(usage.Figures.MaxInFlight))
+	}
 	demand.Lacked[budget.Rate], demand.Lacked[budget.Slots] = usage.LackedRate, usage.LackedSlots
 	m.rule.SetStarting(startingShareOf(m.limiter))
 	m.rule.Plan(now, demand)
@@ -106,7 +132,7 @@ func (m *member) plan() (usage seam.Usage, loadRate float64) {
 }
 
 // applyShare returns the slots that are in use.
-func (m *member) applyShare() int {
+func (m *Member) applyShare() int {
 	share := m.rule.Share()
 	return m.sharer.SetShare(seam.Share{
 		Rate: share.Of[budget.Rate].Float(), Slots: share.Of[budget.Slots].Float(), ExpectedRate: share.Expected.Float(),
@@ -115,9 +141,9 @@ func (m *member) applyShare() int {
 }
 
 // applyOverride runs after every reply, because an Update during an outage sets the override aside.
-func (m *member) applyOverride(override string) {
-	limits := limitsOf(override)
-	if limits != limitsOf(m.override) {
+func (m *Member) applyOverride(override string) {
+	limits := format.ParseOverride(override)
+	if limits != format.ParseOverride(m.override) {
 		m.logger.Info("tiercache: the budget's override has changed; 0 stands for this process's own figure",
 			"rate", limits.Rate, "burst", limits.Burst, "max_in_flight", limits.MaxInFlight)
 	}
@@ -125,7 +151,7 @@ func (m *member) applyOverride(override string) {
 	m.sharer.SetOverride(seam.Limits(limits))
 }
 
-func (m *member) warnOfSize(members int, figures seam.Limits) {
+func (m *Member) warnOfSize(members int, figures seam.Limits) {
 	if !m.warned && (members > figures.MaxInFlight || float64(members) > figures.Rate+float64(figures.Burst)) {
 		m.warned = true
 		m.logger.Warn("tiercache: the budget has more members than MaxInFlight, or than Rate plus Burst; "+
@@ -134,7 +160,7 @@ func (m *member) warnOfSize(members int, figures seam.Limits) {
 }
 
 // leave gives the share back, once no load is using it.
-func (m *member) leave() {
+func (m *Member) leave() {
 	nothing := seam.Share{Until: mono.Never, Budget: m.name}
 	draining, cancel := context.WithTimeout(context.Background(), leaveWait)
 	defer cancel()
@@ -145,5 +171,5 @@ func (m *member) leave() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), leaveWait)
 	defer cancel()
-	_ = m.ledger.leave(ctx, m.id)
+	_ = m.ledger.Leave(ctx, m.id)
 }
