@@ -23,6 +23,7 @@ type backend struct {
 	problems  *problemLog
 	tasks     *task.Group
 	outboxes  sharedList[outboxLink] // Those that are running.
+	syncLinks sharedList[syncLink]
 
 	firstContact *firstContact // Done once every node has been tried.
 	syncNow      task.Signal   // Has controlSync read every control key.

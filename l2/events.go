@@ -28,6 +28,10 @@ func (e events) Message(payload string) {
 		}
 		return
 	}
+	if m.Cache == format.NoCache {
+		e.hearBroadcast(m.Keys)
+		return
+	}
 	ns := e.namespaces.find(m.Cache)
 	if ns == nil {
 		return

@@ -21,6 +21,7 @@ type Outbox struct {
 	own     *ownWatches
 	store   *l2.Store
 	status  *status
+	syncer  *syncer
 	running atomic.Bool
 	hiddenTiming
 }
@@ -28,7 +29,7 @@ type Outbox struct {
 type hiddenTiming = seam.Hidden[*seam.OutboxTiming]
 
 // New returns an outbox in db, which must be the primary. It waits for neither the
-// database nor Redis. A program that never calls Run may pass a nil store.
+// database nor Redis. A program that calls neither Run nor Sync may pass a nil store.
 func New(db *sql.DB, store *l2.Store, cfg Config) (*Outbox, error) {
 	cfg, err := cfg.resolve()
 	if db == nil {
@@ -37,11 +38,13 @@ func New(db *sql.DB, store *l2.Store, cfg Config) (*Outbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Outbox{
+	o := &Outbox{
 		cfg: cfg, db: db, schema: schemaOf(cfg), store: store, own: new(ownWatches),
 		status:       newStatus(cfg.Logger.With("outbox", cfg.Table)),
 		hiddenTiming: seam.Hide(&seam.OutboxTiming{Retention: defaultRetention, StepPause: stepPause}),
-	}, nil
+	}
+	o.syncer = newSyncer(o)
+	return o, nil
 }
 
 // Stats describes an outbox, as this process sees it. The statistics of the store's

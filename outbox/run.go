@@ -44,6 +44,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	p.inspector = inspector{findings: map[string]finding{}, spellings: newSpellings(now), nextPass: now, nextRepair: now}
 	p.follower = follower{link: link, spellings: p.inspector.spellings}
 	defer p.stop(ctx)
+	defer o.syncer.noteRun(runsView{})
 
 	for !link.StoreClosed() {
 		began := mono.Now()
@@ -51,6 +52,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
+		o.syncer.noteRun(p.view())
 		o.status.setProblem(errors.Join(err, p.guardCaches(ctx)))
 		p.finishInstall(ctx)
 		if !task.Sleep(ctx, pause-mono.Now().Sub(began)) {

@@ -123,6 +123,9 @@ func eventsOf(raw string) (events []event) {
 	if err != nil {
 		return []event{{Event: "unreadable", Detail: err.Error()}}
 	}
+	if m.Cache == format.NoCache {
+		return nil
+	}
 	switch m.Topic {
 	case format.TopicKeys:
 		for _, text := range m.Keys {

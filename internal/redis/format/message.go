@@ -26,6 +26,10 @@ const (
 	TopicFilter     Topic = 'f' // The filter was replaced.
 )
 
+// NoCache is the cache of a TopicKeys message whose keys are texts that outboxes send each
+// other. Every release ignores a cache that it lacks, and would take a new topic for a gap.
+const NoCache = ""
+
 // Message is a parsed feed message. Its topic says which of the last fields is set.
 type Message struct {
 	Topic  Topic

@@ -1,0 +1,131 @@
+package outbox
+
+import (
+	"context"
+	"errors"
+
+	"github.com/tiercache/tiercache/internal/base/seam"
+)
+
+var errAbandoned = errors.New("nobody is waiting any more")
+
+// syncWorker makes the rounds of Sync. A round takes the first of three ways that is open:
+//
+//   - It asks the relay's process to deliver the rows. If each writer delivered them, each would
+//     send those of all the others too, and a write would cost a load for every process.
+//   - It delivers the rows that Redis lacks. That is how the relay's process answers.
+//   - Without Redis, it follows the rows, and so applies them in this process alone.
+//
+// No way marks a row as delivered, so the relay's promises do not depend on any.
+type syncWorker struct {
+	*syncer
+	box   *Outbox
+	link  seam.SyncLink
+	table *table // Nil until the database has been reached.
+
+	sent     cursor // Redis has acknowledged these rows.
+	followed cursor // The caches have been told of these.
+	// outages counts the times that Redis has caught up with all that was followed. It stands
+	// in for a position in the link's holds, since a followed row may have none.
+	outages int64
+}
+
+// serve makes a round.
+func (w *syncWorker) serve(ctx context.Context, r *syncRound) error {
+	stopSignalling := w.signalLife(ctx)
+	delivered, err := w.deliver(ctx, r.isAwaited)
+	stopSignalling()
+	w.answer(ctx, r.asks, delivered)
+	if err != nil || r.callers.Load() == 0 || (delivered && w.catchUp(ctx)) {
+		return err
+	}
+	for r.callers.Load() > 0 {
+		if done, err := w.followSome(ctx); done || err != nil {
+			return err
+		}
+	}
+	return errAbandoned
+}
+
+// deliver reports whether Redis has acknowledged every row that was committed before the call.
+func (w *syncWorker) deliver(ctx context.Context, isAwaited func() bool) (bool, error) {
+	w.newAsk()
+	for isAwaited() && w.link.Reachable(ctx) {
+		switch w.askRelay(ctx) {
+		case relayDelivered:
+			return true, nil
+		case relayBusy:
+			continue
+		case redisFailed:
+			return false, nil
+		case relayAbsent:
+		}
+		b, err := w.read(ctx, &w.sent, func(s state) int64 { return s.delivered })
+		if err != nil || !w.link.Deliver(ctx, w.changesOf(b)) {
+			return false, err
+		}
+		w.sent = b.next
+		w.noteSent(b)
+		if b.isLast {
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+func (w *syncWorker) changesOf(b batch) map[string]seam.Change {
+	changes := pageOf(b.rows).changes
+	if b.skipped && b.state.gap { // SQLite's writers have deleted rows that Redis never got.
+		for _, cache := range w.link.Caches() {
+			changes[cache] = seam.Change{All: true}
+		}
+	}
+	return changes
+}
+
+// catchUp follows a delivery. It reports whether the feed has brought the rows to this process.
+func (w *syncWorker) catchUp(ctx context.Context) bool {
+	if !w.link.CatchUp(ctx) {
+		return false
+	}
+	w.followed.advanceTo(w.sent)
+	if w.link.Holding() {
+		w.outages++
+		w.link.Release(w.outages)
+	}
+	return true
+}
+
+// followSome applies a batch of rows in this process, and reports whether that was the last.
+func (w *syncWorker) followSome(ctx context.Context) (done bool, err error) {
+	w.followed.advanceTo(w.takeRunsCursor())
+	b, err := w.read(ctx, &w.followed, func(s state) int64 { return s.settled })
+	if err != nil {
+		return false, err
+	}
+	if b.skipped {
+		w.link.Distrust()
+	}
+	for cache, change := range pageOf(b.rows).changes {
+		w.link.Follow(cache, change, w.outages+1)
+	}
+	w.followed = b.next
+	return b.isLast, nil
+}
+
+// endHolds lets what was followed be read from Redis again, once that has the rows. After an
+// outage, processes that call Run leave the backlog to the relay that one of them is about to be.
+func (w *syncWorker) endHolds(ctx context.Context) {
+	if !w.link.Holding() || w.awaitsElection() {
+		return
+	}
+	if delivered, _ := w.deliver(ctx, func() bool { return !w.hasNextRound() }); delivered {
+		w.catchUp(ctx)
+	}
+}
+
+func (s *syncer) hasNextRound() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.next != nil
+}
