@@ -64,6 +64,12 @@ func (c *Cache[K, V]) Peek(ctx context.Context, key K) (Result[V], bool) {
 	return c.resultOf(res), found
 }
 
+// WithStrict returns a context under which no read gets a stale value or a substitute, and each
+// reflects every invalidation that was delivered before this call, whichever process made it.
+// It is for a request that follows a write. All its reads together cost one heartbeat from each
+// store, or a load each if there is none.
+func WithStrict(ctx context.Context) context.Context { return engine.WithStrict(ctx) }
+
 // Untracked returns a context under which a loader's reads of caches are not inputs of its
 // value. It is for a value that is meant to lag until its own TTL, such as a ranking
 // of busy rows. Outside a loader it returns ctx.

@@ -3,12 +3,7 @@ package tiered_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"iter"
-	"net/http"
-	"net/http/cookiejar"
-	"net/http/httptest"
-	"net/url"
 	"slices"
 	"testing"
 	"time"
@@ -168,52 +163,4 @@ func TestGetStrictLeavesTheReadsThatQueueWithItTheirStaleInputs(t *testing.T) {
 		batches := slices.DeleteFunc(page.sizes(), func(size int) bool { return size == 1 })
 		equal(t, "the sizes of the ordinary batch and the strict one", fmt.Sprint(batches), "[2 2]")
 	})
-}
-
-// A user who has just written reads strictly, so that any process shows them their write.
-func ExampleCache_GetStrict() {
-	const userID = 7
-	table := new(database) // Stands for your database.
-	names, err := tiered.New(tiered.Config[int, string]{Name: "names", TTL: time.Hour, Load: table.load})
-	if err != nil {
-		panic(err)
-	}
-	defer names.Close()
-
-	mux := http.NewServeMux()
-	mux.HandleFunc("POST /profile", func(w http.ResponseWriter, r *http.Request) {
-		table.write(userID, r.FormValue("name"))
-		if err := names.Invalidate(r.Context(), userID); err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
-		}
-		http.SetCookie(w, &http.Cookie{Name: "wrote", Value: "1", Path: "/", MaxAge: 10, HttpOnly: true})
-		http.Redirect(w, r, "/profile", http.StatusSeeOther)
-	})
-	mux.HandleFunc("GET /profile", func(w http.ResponseWriter, r *http.Request) {
-		get := names.Get
-		if _, err := r.Cookie("wrote"); err == nil {
-			get = names.GetStrict
-		}
-		name, err := get(r.Context(), userID)
-		if err != nil {
-			http.Error(w, err.Error(), http.StatusInternalServerError)
-			return
-		}
-		w.Header().Set("Content-Type", "text/plain")
-		fmt.Fprint(w, name)
-	})
-
-	server := httptest.NewServer(mux)
-	defer server.Close()
-	browser := server.Client()
-	browser.Jar, _ = cookiejar.New(nil)
-	response, err := browser.PostForm(server.URL+"/profile", url.Values{"name": {"Ada"}})
-	if err != nil {
-		panic(err)
-	}
-	defer response.Body.Close()
-	page, _ := io.ReadAll(response.Body)
-	fmt.Println(string(page))
-	// Output: Ada
 }

@@ -10,7 +10,8 @@ import (
 )
 
 // Hit is a shortcut past lookUp for its usual outcome, a fresh copy in L1. It counts
-// the read, and returns the copy and the time. It returns nil for any other read.
+// the read, and returns the copy and the time. It returns nil for any other read, and for one
+// under a loader's context or WithStrict's, which one look finds.
 func (c *Cache) Hit(ctx context.Context, id keys.Identity) (*local.Entry, mono.Time) {
 	rd := &c.reader
 	if rd.strict.Load() || load.MayBeLoaders(ctx) {

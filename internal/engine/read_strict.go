@@ -13,6 +13,8 @@ import (
 // makes them. It reports whether they have to wait for a heartbeat.
 func (rd *reader) setTerms(ctx context.Context, reads []*read) (needsHeartbeat bool) {
 	caller, tracked := load.CallerIn(ctx)
+	scope := scopeOf(ctx, caller)
+	scopeHasHeard := scope != nil && !rd.strict.Load() && scope.hasHeard(rd)
 	for _, r := range reads {
 		switch {
 		case r.purpose == forCheck: // The check has set the rest.
@@ -28,6 +30,10 @@ func (rd *reader) setTerms(ctx context.Context, reads []*read) (needsHeartbeat b
 		}
 		// The heartbeat of the read that led here has to do only for a cache that is not Strict itself.
 		r.heard = r.heard && !rd.strict.Load() && rd.hearsAllInOneStore()
+		// The scope's heartbeat is too early for a read that is strict in its own right.
+		if scope != nil && r.purpose != forCheck && r.purpose != forGetStrict && r.purpose != forAudit {
+			r.strict, r.heard = true, scopeHasHeard
+		}
 		needsHeartbeat = needsHeartbeat || (r.strict && !r.heard)
 	}
 	return needsHeartbeat
@@ -53,7 +59,8 @@ func (rd *reader) awaitHeartbeat(ctx context.Context, reads []*read) {
 		heard = rd.catchUp(ctx)
 	}
 	// The inputs may be on any master, so a value that has some needs every one of them heard.
-	if len(rd.sources.all()) > 0 && (!heard.All || !rd.catchUpSources(ctx)) {
+	sources := rd.sources.all()
+	if len(sources) > 0 && (!heard.All || !rd.catchUpSources(ctx, sources)) {
 		heard = seam.Heard{}
 	}
 	// What this process has just heard may have been delivered before the reads began.
@@ -61,8 +68,12 @@ func (rd *reader) awaitHeartbeat(ctx context.Context, reads []*read) {
 	for _, r := range reads {
 		r.began.Tick, r.heard = tick, heard.All
 	}
-	if caller, _ := load.CallerIn(ctx); caller != nil {
+	caller, _ := load.CallerIn(ctx)
+	if caller != nil {
 		caller.NoteHeartbeat(rd.self.StoreID)
+	}
+	if scope := scopeOf(ctx, caller); scope != nil && heard.All {
+		scope.noteHeartbeat(rd, sources)
 	}
 	if !heard.All {
 		rd.bypassTiersIfUnheard(ctx, slices.DeleteFunc(slices.Clone(reads), func(r *read) bool { return !r.strict }), heard)
@@ -77,9 +88,9 @@ func (rd *reader) catchUp(ctx context.Context) seam.Heard {
 }
 
 // catchUpSources follows a heartbeat of the cache's own store, and waits for one of each other.
-func (rd *reader) catchUpSources(ctx context.Context) bool {
+func (rd *reader) catchUpSources(ctx context.Context, sources []*reader) bool {
 	heard := []uint64{rd.self.StoreID}
-	for _, source := range rd.sources.all() {
+	for _, source := range sources {
 		switch {
 		case source.redis == nil || source.closed.Load():
 		case slices.Contains(heard, source.self.StoreID) && source.redis.Listening():
