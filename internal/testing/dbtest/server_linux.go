@@ -62,13 +62,15 @@ func (h *host) newDatabase(tb testing.TB) Database {
 	return Database{Driver: h.driver, Addr: h.addr(), Name: name, User: "app"}
 }
 
-var pgBouncer = sync.OnceValue(func() *host {
+var pgBouncer = sync.OnceValue(func() *host { return startPgBouncer(postgres().port) })
+
+func startPgBouncer(serverPort string) *host {
 	h := newHost(syscall.SIGKILL)
 	files := map[string]string{
 		"users": `"app" "` + Password + `"` + "\n",
 		"pgbouncer.ini": fmt.Sprintf("[databases]\n* = host=127.0.0.1 port=%s\n[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %s\n"+
 			"unix_socket_dir =\nauth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n",
-			postgres().port, h.port),
+			serverPort, h.port),
 	}
 	for name, text := range files {
 		if h.err == nil {
@@ -77,7 +79,7 @@ var pgBouncer = sync.OnceValue(func() *host {
 	}
 	h.start(h.command("/usr/sbin", "pgbouncer", "pgbouncer.ini"), Postgres, Database{Driver: Postgres, Addr: h.addr(), Name: "postgres", User: "app", pooled: true}.DSN())
 	return h
-})
+}
 
 // NewPooledPostgres is NewPostgres behind PgBouncer, which gives each transaction any of three connections.
 func NewPooledPostgres(tb testing.TB) Database {
@@ -90,10 +92,12 @@ func NewPooledPostgres(tb testing.TB) Database {
 
 var mariaDB = sync.OnceValue(startMariaDB)
 
-func startMariaDB() *host {
+func startMariaDB() *host { return startMariaDBWith() }
+
+func startMariaDBWith(options ...string) *host {
 	h := newHost(syscall.SIGKILL)
 	h.run(h.command("/usr/bin", "mariadb-install-db", "--no-defaults", "--datadir="+h.dir+"/data", "--auth-root-authentication-method=normal", "--skip-test-db"))
-	return h.startMySQL("/usr/sbin", "mariadbd", "--character-set-server=utf8mb4")
+	return h.startMySQL("/usr/sbin", "mariadbd", append(options, "--character-set-server=utf8mb4")...)
 }
 
 var mySQL = sync.OnceValue(startMySQL8)
