@@ -148,7 +148,7 @@ func (r *relay) deliver(ctx context.Context, rows []row) (page, error) {
 		r.names.note(cache)
 		r.noteFed(cache)
 	}
-	refused := r.sendAll(ctx, pageOf(r.syncer.unsent(r.id, rows)).changes)
+	refused := r.sendAll(ctx, pageOf(r.syncer.unsent(r, rows), r.loose).changes)
 	if r.link.StoreClosed() {
 		return p, errUndelivered
 	}

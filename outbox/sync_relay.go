@@ -3,6 +3,7 @@ package outbox
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -39,7 +40,8 @@ type syncPeers struct {
 	run  runsView
 	term int64 // The ID under which this process is the relay, or last was.
 	// sentRows has the IDs of rows that Sync has delivered in this term, and the relay has yet to reach.
-	sentRows map[int64]bool
+	sentRows  map[int64]bool
+	sentLoose map[string]looseness // The spellings in which they were delivered.
 
 	relay int64 // The relay's ID, by the latest word of Run or of the database. Zero if there is none.
 	// silent is a relay that has let a request go unanswered. It is dead, or of a release
@@ -56,15 +58,24 @@ type runsView struct {
 	running, relaying bool
 	relay             int64
 	followed          cursor
+	loose             map[string]looseness // It is never changed.
 }
 
 func (p *process) view() runsView {
 	w := p.history.witness
 	v := runsView{running: true, relay: p.relayID, followed: cursor{position: min(p.follower.seen, w.Position), witness: w}}
+	var relays map[string]looseness
 	if p.relay != nil {
-		v.relaying, v.relay = true, p.relay.id
+		v.relaying, v.relay, relays = true, p.relay.id, p.relay.loose
 	}
+	v.loose = loosest(p.inspector.spellings.loose, relays)
 	return v
+}
+
+func (s *syncer) runsView() runsView {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.peers.run
 }
 
 func (s *syncer) noteRun(v runsView) {
@@ -239,15 +250,15 @@ func (s *syncer) currentTerm() (id int64, relaying bool) {
 
 // noteSent spares the relay rows that Redis has acknowledged, each of which would cost a second
 // load. They went through the relay's own store, which guards them against a failover.
-func (s *syncer) noteSent(b batch) {
+func (s *syncer) noteSent(b batch, loose map[string]looseness) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := &s.peers
 	if !p.run.relaying || b.state.relay != p.term {
 		return
 	}
-	if p.sentRows == nil || len(p.sentRows)+len(b.rows) > maxSentRows {
-		p.sentRows = map[int64]bool{}
+	if p.sentRows == nil || len(p.sentRows)+len(b.rows) > maxSentRows || !maps.Equal(loose, p.sentLoose) {
+		p.sentRows, p.sentLoose = map[int64]bool{}, loose
 	}
 	for _, r := range b.rows {
 		p.sentRows[r.id] = true
@@ -255,11 +266,11 @@ func (s *syncer) noteSent(b batch) {
 }
 
 // unsent returns those of a relay's rows that Sync has not delivered in its term.
-func (s *syncer) unsent(relay int64, rows []row) []row {
+func (s *syncer) unsent(by *relay, rows []row) []row {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := &s.peers
-	if relay != p.term || len(p.sentRows) == 0 {
+	if by.id != p.term || len(p.sentRows) == 0 || !maps.Equal(p.sentLoose, loosest(p.sentLoose, by.loose)) {
 		return rows
 	}
 	return slices.DeleteFunc(slices.Clone(rows), func(r row) bool {

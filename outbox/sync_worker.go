@@ -2,7 +2,9 @@ package outbox
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
+	"maps"
 
 	"github.com/tiercache/tiercache/internal/base/seam"
 )
@@ -61,11 +63,15 @@ func (w *syncWorker) deliver(ctx context.Context, isAwaited func() bool) (bool, 
 		case relayAbsent:
 		}
 		b, err := w.read(ctx, &w.sent, func(s state) int64 { return s.delivered })
-		if err != nil || !w.link.Deliver(ctx, w.changesOf(b)) {
+		if err != nil {
 			return false, err
 		}
+		loose, known := w.looseInFleet(ctx, b)
+		if !known || !w.link.Deliver(ctx, w.changesOf(b, loose)) {
+			return false, nil
+		}
 		w.sent = b.next
-		w.noteSent(b)
+		w.noteSent(b, loose)
 		if b.isLast {
 			return true, nil
 		}
@@ -73,8 +79,30 @@ func (w *syncWorker) deliver(ctx context.Context, isAwaited func() bool) (bool, 
 	return false, nil
 }
 
-func (w *syncWorker) changesOf(b batch) map[string]seam.Change {
-	changes := pageOf(b.rows).changes
+// looseInFleet returns the caches whose keys have other spellings in any process. A process that is
+// not the relay may not have looked at the catalog, so it adds what the relays have left in Redis.
+func (w *syncWorker) looseInFleet(ctx context.Context, b batch) (_ map[string]looseness, known bool) {
+	run := w.runsView()
+	if run.relaying || b.state.relay == 0 || len(b.rows) == 0 {
+		return run.loose, true
+	}
+	text, err := w.link.ReadNote(ctx, handoverNote(b.state.relay))
+	var h handover
+	_ = json.Unmarshal([]byte(text), &h) // There may be none.
+	return loosest(run.loose, h.Loose), err == nil
+}
+
+func loosest(a, b map[string]looseness) map[string]looseness {
+	both := make(map[string]looseness, len(a))
+	maps.Copy(both, a)
+	for cache, l := range b {
+		both[cache] = l.with(a[cache])
+	}
+	return both
+}
+
+func (w *syncWorker) changesOf(b batch, loose map[string]looseness) map[string]seam.Change {
+	changes := pageOf(b.rows, loose).changes
 	if b.skipped && b.state.gap { // SQLite's writers have deleted rows that Redis never got.
 		for _, cache := range w.link.Caches() {
 			changes[cache] = seam.Change{All: true}
@@ -106,7 +134,7 @@ func (w *syncWorker) followSome(ctx context.Context) (done bool, err error) {
 	if b.skipped {
 		w.link.Distrust()
 	}
-	for cache, change := range pageOf(b.rows).changes {
+	for cache, change := range pageOf(b.rows, w.runsView().loose).changes {
 		w.link.Follow(cache, change, w.outages+1)
 	}
 	w.followed = b.next

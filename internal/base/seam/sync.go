@@ -17,6 +17,7 @@ type SyncLink interface {
 	// Reachable is Healthy, once a new store has tried to connect.
 	Reachable(ctx context.Context) bool
 	CatchUp(ctx context.Context) bool
+	ReadNote(ctx context.Context, id int64) (string, error)
 	// Broadcast sends short texts to the links of every process, this one too. It reports
 	// whether Redis took them.
 	Broadcast(ctx context.Context, texts ...string) bool

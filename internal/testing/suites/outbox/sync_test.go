@@ -189,6 +189,32 @@ func TestSyncCoversALargeWrite(t *testing.T) {
 	})
 }
 
+func TestSyncCoversEverySpelling(t *testing.T) {
+	w := onAny(t)
+	typ, value, others := w.looseText()
+	w.exec("CREATE TABLE passes (code "+typ+", state text)", "INSERT INTO passes VALUES ('"+value+"', 'first')")
+	w.install(outbox.Watch{Table: "passes", Cache: "passes", Key: []string{"code"}})
+	relay, listener, cutOff := w.startRelay(options{}), w.startListener(options{}), w.start(options{bypassed: true})
+	shared, alone := listener.newPasses("passes", nil), cutOff.newPasses("passes", nil)
+	for _, state := range []string{"second", "third"} { // Then every process knows of the spellings.
+		w.exec("UPDATE passes SET state = '" + state + "'")
+		shared.hold(others[0], state)
+		alone.hold(others[0], state)
+	}
+	for i, writer := range []*process{relay, listener, w.start(options{stopped: true}).awaitRedis(), cutOff} {
+		read := shared.GetStrict
+		if writer == cutOff {
+			read = alone.Get
+		}
+		_, _ = read(t.Context(), others[0])
+		w.exec(fmt.Sprintf("UPDATE passes SET state = '%d'", i))
+		writer.sync()
+		if got, err := read(t.Context(), others[0]); got != strconv.Itoa(i) {
+			t.Errorf("After Sync in process %d, another spelling has %q, %v; want \"%[1]d\".", i, got, err)
+		}
+	}
+}
+
 func TestSyncSaysWhyItFails(t *testing.T) {
 	w := onAny(t)
 	wantError(t, w.box.Sync(t.Context()), "needs a store")
