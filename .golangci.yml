@@ -162,6 +162,15 @@ linters:
             - pkg: github.com/go-sql-driver/
             - pkg: github.com/jackc/
             - pkg: modernc.org/
+        # The fence knows the cache only by its errors, and the database through database/sql.
+        replica:
+          list-mode: strict
+          files: ["${base-path}/replica/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/tiercache/tiercache/internal/base/
+            - github.com/tiercache/tiercache/tiered
+            - golang.org/x/time/rate
         # A codec or a tracer implements an interface, and reaches nothing else inside a cache.
         plug-ins:
           list-mode: lax
@@ -194,6 +203,8 @@ linters:
             - "!$test"
           deny:
             - pkg: github.com/tiercache/tiercache/outbox
+            - pkg: github.com/tiercache/tiercache/replica
+            - pkg: github.com/tiercache/tiercache/fresh
             - pkg: github.com/tiercache/tiercache/codec/
             - pkg: github.com/fxamacker/
             - pkg: github.com/klauspost/
@@ -210,6 +221,7 @@ linters:
             - "!${base-path}/fallback/**"
             - "!${base-path}/limiter/**"
             - "!${base-path}/outbox/**"
+            - "!${base-path}/replica/**"
             - "!${base-path}/internal/**"
             - "!${base-path}/bench/**"
             - "!${base-path}/codec/**"

@@ -79,8 +79,8 @@ test-servers: $(REDIS8) $(VALKEY9) ## Test on Redis 8 and Valkey 9 (needs microm
 test-monitoring: ## Test the alerts, the status page and the drill report (needs prometheus and chromium)
 	$(WITH_REDIS) $(TEST) -tags monitoring ./metrics/... ./cmd/demo/internal/report
 
-test-databases: $(MYSQL8) $(POSTGRES18) ## Test the outbox, the commands and the shop (needs postgresql, pgbouncer, mariadb-server and micromamba)
-	$(WITH_REDIS) $(TEST) -tags databases $(DATABASE_PKGS) ./internal/testing/suites/commits
+test-databases: $(MYSQL8) $(POSTGRES18) ## Test the outbox, replicas, the commands and the shop (needs postgresql, pgbouncer, mariadb-server and micromamba)
+	$(WITH_REDIS) $(TEST) -tags databases $(DATABASE_PKGS) ./internal/testing/suites/commits ./internal/testing/suites/replica
 	$(WITH_REDIS) go -C examples/shop test -race -count=1 -tags databases ./...
 
 test-modules: ## Test the modules below the root
