@@ -25,6 +25,7 @@ func TestPostgreSQL(t *testing.T) {
 	t.Parallel()
 	p := postgresPair(t, dbtest.StartPostgres(t))
 	p.runCommonTests(t)
+	t.Run("ManualsLoaderWorks", p.manualsLoaderWorks)
 	t.Run("IdleReplicaIsUsedAtTheStartOfAFile", p.idleReplicaIsUsedAtTheStartOfAFile)
 	t.Run("ServerThatIsNoStandbyOfThePrimaryIsNotRead", p.serverThatIsNoStandbyIsNotRead)
 	second := p.primary.NewStandby()
