@@ -30,6 +30,7 @@ type layout struct {
 	deaf, outdated string
 	// partial says that they miss some writes all the same, or may name the wrong key.
 	partial bool
+	failing bool // They are there, and fail every write.
 	earlier bool // An earlier release may have made them.
 }
 

@@ -126,8 +126,8 @@ func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, er
 		return layout{}, err
 	}
 	l.compareTriggers(t, append(m.triggers(c.schema, t), l.fitted...))
-	if l.deaf == "" {
-		l.deaf = m.probe(ctx, c, t, l.triggers)
+	if failure := m.probe(ctx, c, t, l.triggers); failure != "" {
+		l.deaf, l.failing = failure, true
 	}
 	return l, nil
 }

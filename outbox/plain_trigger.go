@@ -73,7 +73,7 @@ func replaceTriggers(t triggerSet, wanted []plainTrigger, l layout, create func(
 	for _, p := range wanted {
 		name, spare := t.name+"_"+p.suffix, t.name+"_x"+p.suffix
 		switch {
-		case p.isFound(t, l.triggers) && l.registered && !l.earlier && l.deaf == "":
+		case p.isFound(t, l.triggers) && l.registered && !l.earlier && !l.failing: // So each try on a busy table gets further.
 		case l.described && !slices.ContainsFunc(l.triggers, func(f foundTrigger) bool { return f.name == name }):
 			statements = append(statements, create(name, p))
 		default:

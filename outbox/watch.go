@@ -14,7 +14,7 @@ import (
 )
 
 // Watch ties a table to a cache. An insert, an update or a delete invalidates the key and
-// the tags of the row, both as it was and as it is. A TRUNCATE clears the cache, on PostgreSQL.
+// the tags of the row, both as it was and as it is. A TRUNCATE clears the cache.
 //
 // The columns in Key and Tags must hold integers, texts or UUIDs.
 type Watch struct {

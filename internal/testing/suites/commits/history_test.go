@@ -6,6 +6,7 @@ import (
 	"context"
 	"database/sql"
 	"flag"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -31,6 +32,7 @@ const writerCount = 4
 
 // history is a database, a Redis and some readers, with all that has happened to them.
 type history struct {
+	engine
 	t      *testing.T
 	random *rand.Rand
 	server *dbtest.Server
@@ -52,12 +54,21 @@ type reader struct {
 }
 
 func TestP12NoReadIsOlderThanPromised(t *testing.T) {
-	database := dbtest.StartPostgres(t)
-	h := &history{t: t, server: database, random: rand.New(rand.NewPCG(*seed, 0)), db: database.Open(t), redis: redistest.Start(t)}
-	h.to = addresses{h.redis.Addr(), database.DSN()}
+	for name, e := range engines {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			runHistory(t, e)
+		})
+	}
+}
+
+func runHistory(t *testing.T, e engine) {
+	database := e.start(t)
+	h := &history{t: t, engine: e, server: database, random: rand.New(rand.NewPCG(*seed, 0)), db: database.Open(t), redis: redistest.Start(t)}
+	h.to = addresses{h.redis.Addr(), database.Driver, database.DSN(), e.dialect}
 	h.db.SetMaxIdleConns(writerCount)
 	dbtest.Exec(t, h.db, "CREATE TABLE items (id bigint PRIMARY KEY, version bigint, revision integer)")
-	box, err := outbox.New(h.db, nil, outbox.Config{Dialect: outbox.Postgres})
+	box, err := outbox.New(h.db, nil, outbox.Config{Dialect: e.dialect})
 	if err == nil {
 		err = box.Install(t.Context(), watch)
 	}
@@ -129,7 +140,7 @@ func (h *history) write(ctx context.Context, random *rand.Rand, writer int) erro
 	h.serverUp.RLock()
 	defer h.serverUp.RUnlock()
 	began := time.Now().UnixNano()
-	tx, err := h.db.BeginTx(ctx, nil)
+	tx, err := h.db.BeginTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}) // MySQL would lock the gaps between rows, and deadlock.
 	if err != nil {
 		return err
 	}
@@ -139,10 +150,10 @@ func (h *history) write(ctx context.Context, random *rand.Rand, writer int) erro
 		id := int64(random.IntN(rowCount/writerCount)*writerCount + writer)
 		if random.IntN(5) == 0 {
 			versions[id] = 0
-			_, err = tx.ExecContext(ctx, "DELETE FROM items WHERE id = $1", id)
+			_, err = tx.ExecContext(ctx, fmt.Sprint("DELETE FROM items WHERE id = ", id))
 		} else {
 			versions[id] = began
-			_, err = tx.ExecContext(ctx, "INSERT INTO items VALUES ($1, $2) ON CONFLICT (id) DO UPDATE SET version = $2", id, began)
+			_, err = tx.ExecContext(ctx, fmt.Sprintf("INSERT INTO items (id, version) VALUES (%d, %d) %s version = %[2]d", id, began, h.onConflict))
 		}
 		if err != nil {
 			return err
@@ -235,7 +246,7 @@ func (h *history) stopRelay() {
 func (h *history) changeType() {
 	h.migrations++
 	h.upheavals = append(h.upheavals, during(func() {
-		dbtest.Exec(h.t, h.db, "ALTER TABLE items ALTER revision TYPE "+[]string{"integer", "bigint"}[h.migrations%2])
+		dbtest.Exec(h.t, h.db, h.setType+[]string{"integer", "bigint"}[h.migrations%2])
 		h.pause(2, 3)
 	}))
 }
@@ -243,12 +254,15 @@ func (h *history) changeType() {
 // rebuildTable leaves the table without triggers, until a reader makes them again.
 func (h *history) rebuildTable() {
 	h.upheavals = append(h.upheavals, during(func() {
-		dbtest.Exec(h.t, h.db, `LOCK items; CREATE TABLE copy (LIKE items INCLUDING ALL); INSERT INTO copy SELECT * FROM items;
-			DROP TABLE items; ALTER TABLE copy RENAME TO items`)
+		migrator := h.server.Open(h.t)
+		defer migrator.Close()
+		migrator.SetMaxOpenConns(1)
+		dbtest.Exec(h.t, migrator, h.rebuild...)
 	}))
 	redistest.Eventually(h.t, "the triggers to be made again", func() bool {
 		var count int
-		return h.db.QueryRowContext(h.t.Context(), "SELECT count(*) FROM pg_trigger WHERE tgrelid = 'items'::regclass").Scan(&count) == nil && count == 2
+		err := h.db.QueryRowContext(h.t.Context(), "SELECT count(DISTINCT event_manipulation) FROM information_schema.triggers WHERE event_object_table = 'items'").Scan(&count)
+		return err == nil && count == 3
 	})
 }
 

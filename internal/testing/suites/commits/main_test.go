@@ -1,13 +1,16 @@
 //go:build databases && linux
 
-// Package commits_test checks P12 in random histories on a real PostgreSQL. The writers never
-// call Invalidate, and the readers are real processes, which are killed and frozen as Redis is.
-// The table is migrated and the database fails over meanwhile, and no write may fail.
+// Package commits_test checks P12 in random histories on a real PostgreSQL and MySQL. The
+// writers never call Invalidate, and the readers are real processes, which are killed and frozen as
+// Redis is. The table is migrated and the database fails over meanwhile, and no write may fail.
 package commits_test
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
+	"encoding/json"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"os"
@@ -39,7 +42,10 @@ const rowCount = 1000
 
 var watch = outbox.Watch{Table: "items", Cache: "items", Key: []string{"id"}, Columns: []string{"version", "revision"}}
 
-type addresses struct{ Redis, Database string }
+type addresses struct {
+	Redis, Driver, Database string
+	Dialect                 outbox.Dialect
+}
 
 // read is an answer. Its times are in nanoseconds since 1970, and Version is 0 for a missing row.
 type read struct {
@@ -56,7 +62,7 @@ type report struct {
 func runReader(to addresses, send func(report)) error {
 	slog.SetDefault(slog.New(slog.DiscardHandler))
 	ctx := context.Background()
-	db, err := sql.Open(dbtest.Postgres, to.Database)
+	db, err := sql.Open(to.Driver, to.Database)
 	if err != nil {
 		return err
 	}
@@ -76,7 +82,7 @@ func runReader(to addresses, send func(report)) error {
 	if err != nil {
 		return err
 	}
-	box, err := outbox.New(db, store, outbox.Config{Dialect: outbox.Postgres})
+	box, err := outbox.New(db, store, outbox.Config{Dialect: to.Dialect})
 	if err == nil {
 		err = box.Install(ctx, watch)
 	}
@@ -119,7 +125,8 @@ func readSome(ctx context.Context, versions *tiered.Cache[int64, int64]) (reads 
 }
 
 func loadVersions(ctx context.Context, db *sql.DB, ids []int64) (map[int64]int64, error) {
-	rows, err := db.QueryContext(ctx, "SELECT id, version FROM items WHERE id = ANY($1)", ids)
+	list, _ := json.Marshal(ids)
+	rows, err := db.QueryContext(ctx, fmt.Sprintf("SELECT id, version FROM items WHERE id IN (%s)", bytes.Trim(list, "[]")))
 	if err != nil {
 		return nil, err
 	}

@@ -106,7 +106,8 @@ func TestP14LocksThatAreHeldForLongUseUpNoConnections(t *testing.T) {
 				}
 				run("BEGIN", lock)
 				for end := time.Now().Add(13 * time.Second); time.Now().Before(end); time.Sleep(200 * time.Millisecond) {
-					if n := w.count("SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID() AND time >= 1 AND info IS NOT NULL"); n > processes {
+					if n := w.count("SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND id <> CONNECTION_ID() " +
+						"AND time >= 1 AND (state LIKE 'Waiting for table%' OR info LIKE '%UPDATE /*+%')"); n > processes {
 						t.Errorf("%d processes have %d connections waiting.", processes, n)
 						break
 					}
