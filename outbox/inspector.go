@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -23,9 +22,6 @@ const (
 	// by a rest inspectionRest times as long.
 	inspectFor     = 50 * time.Millisecond
 	inspectionRest = 10
-	// repairEvery is the least time between failed repairs in the whole fleet. Each may hold up
-	// a table's writers for a second.
-	repairEvery = 10 * time.Second
 )
 
 // inspector compares the registry with the database's catalog, and so notices a migration
@@ -39,8 +35,6 @@ type inspector struct {
 	nextPass  mono.Time
 	passed    bool  // A pass is over, and nothing has asked for another since.
 	unread    error // Why the registry can no longer be read.
-
-	nextRepair mono.Time
 }
 
 // finding is what the last look at a set has shown.
@@ -134,6 +128,9 @@ func (p *process) inspect(ctx context.Context, every time.Duration) error {
 }
 
 func (p *process) inspectSet(ctx context.Context, r registration) error {
+	if r.name == p.repairer.set { // Its triggers are half made.
+		return nil
+	}
 	former := p.inspector.findings[r.name]
 	l, err := p.describe(ctx, r.triggerSet, &former.trace)
 	if err != nil {
@@ -166,7 +163,7 @@ func (p *process) inspectSet(ctx context.Context, r registration) error {
 		f.ripe = p.repair(ctx, own, l, former.ripe)
 	}
 	if f.orphans = l.orphans(r.triggerSet); len(former.orphans) > 0 {
-		p.dropOrphans(ctx, r.table, f.orphans)
+		p.dropOrphans(ctx, r.triggerSet, f.orphans)
 	}
 	p.inspector.findings[r.name] = f
 	return nil
@@ -196,7 +193,7 @@ func (p *process) describe(ctx context.Context, t triggerSet, last *trace) (layo
 func (p *process) settleShape(ctx context.Context, r registration, l layout, f *finding) error {
 	changed, err := l.changedSince(ctx, p.table.client, r.shape)
 	shape := l.shape()
-	if f.suspect = changed || l.missesWrites(); err != nil || p.relay == nil || shape == r.shape {
+	if f.suspect = changed || l.missesWrites(); err != nil || p.relay == nil || shape == r.shape || !changed && f.trace.pending {
 		return err
 	}
 	if changed && shape != f.clearedFor {
@@ -212,46 +209,4 @@ func (p *process) settleShape(ctx context.Context, r registration, l layout, f *
 	}
 	f.clearedFor = ""
 	return nil
-}
-
-// repair makes a set's triggers again if that was ripe. It reports whether it is ripe now.
-func (p *process) repair(ctx context.Context, t triggerSet, l layout, wasRipe bool) (ripe bool) {
-	if mono.Now() < p.inspector.nextRepair {
-		return wasRipe
-	}
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	if !wasRipe {
-		_, err := queryOne[int](ctx, p.table.client, "SELECT 1 FROM "+p.table.quoteTable(t.table)+" LIMIT 0")
-		return err == nil
-	}
-	note := repairNote(p.lineage)
-	if taken, _ := p.link.ReadNote(ctx, note); taken != "" {
-		return true
-	}
-	_ = p.link.PostNote(ctx, note, "1", repairEvery) // Without Redis, each process tries for itself.
-	err := p.changeSchema(ctx, func(e editor) error { return e.installTriggers(ctx, t, l) })
-	if err != nil {
-		p.inspector.nextRepair = mono.Now().Add(repairEvery + rand.N(repairEvery))
-		p.status.logger.Warn("tiercache: the outbox cannot make a table's triggers again", "table", t.table, "cause", err)
-		return true
-	}
-	p.status.logger.Info("tiercache: the outbox has made a table's triggers again", "table", t.table, "because", cmp.Or(l.deaf, l.outdated))
-	_ = p.link.PostNote(ctx, note, "", 0)
-	p.inspector.queue = append(slices.Clip(p.inspector.queue), registration{triggerSet: t})
-	return false
-}
-
-// dropOrphans keeps the triggers that look for a dropped table's rows from failing LOCK TABLES on
-// their own. A repair makes them again if the table comes back.
-func (p *process) dropOrphans(ctx context.Context, table string, orphans []string) {
-	if len(orphans) == 0 || mono.Now() < p.inspector.nextRepair {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	if err := p.changeSchema(ctx, func(e editor) error { return e.run(ctx, mapped(orphans, dropTrigger)...) }); err != nil {
-		p.inspector.nextRepair = mono.Now().Add(repairEvery + rand.N(repairEvery))
-		p.status.logger.Warn("tiercache: the outbox cannot drop the triggers that look for a table which is gone; call Unwatch", "table", table, "cause", err)
-	}
 }

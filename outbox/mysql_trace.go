@@ -18,6 +18,8 @@ import (
 const (
 	// traceEvery is how long a trace is believed while the server's counts stay the same.
 	traceEvery = 10 * time.Second
+	// traceWait is how long a locked table may hold up the rows of the others.
+	traceWait = 300 * time.Millisecond
 	// maxTracedPartitions is the most partitions whose first rows are looked at one by one.
 	maxTracedPartitions = 200
 )
@@ -27,6 +29,7 @@ const (
 type trace struct {
 	marks   []mark
 	counts  statementCounts
+	pending bool // The table could not be read, so the marks are from an earlier look, or missing.
 	until   mono.Time
 	replica bool // The server applies another's writes without firing triggers.
 }
@@ -59,9 +62,11 @@ func (m mysql) trace(ctx context.Context, c client, t triggerSet, l layout, form
 		return former, nil
 	}
 	// A statement is counted when it begins. This waits behind it, and so sees what it has done.
-	firstRows, err := m.firstRows(ctx, c, t, l)
-	if unlessDenied(err) != nil {
-		return former, err
+	brief, cancel := context.WithTimeout(ctx, traceWait)
+	defer cancel()
+	firstRows, err := m.firstRows(brief, c, t, l)
+	if former.pending = unlessDenied(err) != nil; former.pending {
+		return former, nil
 	}
 	next := trace{marks: m.tableIDs(ctx, c, t), counts: before, until: mono.Now().Add(traceEvery), replica: m.isReplica(ctx, c, before)}
 	if len(next.marks) > 0 || err != nil {

@@ -1,14 +1,10 @@
 package outbox
 
 import (
-	"context"
 	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
-
-	"github.com/tiercache/tiercache/internal/base/mono"
 )
 
 // ownWatches are those that this process has installed. Run may make their triggers again, and
@@ -51,43 +47,6 @@ func (o *ownWatches) find(set string) (triggerSet, bool) {
 		return sets[at], true
 	}
 	return triggerSet{}, false
-}
-
-// maxFinishPause is the longest time between two tries at what Install left undone. The pauses
-// grow, since a try may wait for a lock, and an account that lacks a privilege never succeeds.
-const maxFinishPause = 10 * time.Minute
-
-// finishInstall takes the steps that Install left undone. The inspector then sees to the triggers.
-func (p *process) finishInstall(ctx context.Context) {
-	if mono.Now() < p.nextFinish || !p.own.unfinished.Swap(false) {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, queryTimeout)
-	defer cancel()
-	err := p.changeSchema(ctx, func(e editor) error {
-		if err := e.checkFormat(ctx); err != nil { // After Uninstall, nothing must come back.
-			return err
-		}
-		var statements []string
-		registry, err := e.readRegistry(ctx)
-		if err != nil {
-			statements = e.createTables(e.schema)
-		}
-		for _, t := range p.own.all() {
-			if !isRegistered(registry, t.name) {
-				statements = append(statements, e.register(e.schema, t))
-			}
-		}
-		return e.run(ctx, append(statements, e.upgradeTables(e.schema)...)...)
-	})
-	if err != nil {
-		p.own.unfinished.Store(true)
-		p.finishPause = min(max(2*p.finishPause, inspectEvery), maxFinishPause)
-		p.nextFinish = mono.Now().Add(p.finishPause)
-		return
-	}
-	p.status.logger.Info("tiercache: the outbox has taken the steps that Install left undone")
-	p.inspector.lookAgain()
 }
 
 // checkTags returns the caches that a watch can reach only by tags, and whose values have none.

@@ -39,10 +39,11 @@ func (o *Outbox) Run(ctx context.Context) error {
 	link := seam.Reveal(o.store).OpenOutboxLink(func() seam.OutboxStats { return seam.OutboxStats(o.Stats()) })
 	defer link.Close()
 	now := mono.Now()
-	p := &process{Outbox: o, link: link, timing: *seam.Reveal(o), restUntil: now, nextFinish: now}
+	p := &process{Outbox: o, link: link, timing: *seam.Reveal(o), restUntil: now, repairer: repairer{nextRepair: now, nextFinish: now}}
 	p.clearedFor = map[string]witness{}
-	p.inspector = inspector{findings: map[string]finding{}, spellings: newSpellings(now), nextPass: now, nextRepair: now}
+	p.inspector = inspector{findings: map[string]finding{}, spellings: newSpellings(now), nextPass: now}
 	p.follower = follower{link: link, spellings: p.inspector.spellings}
+	defer p.repairer.wait()
 	defer p.stop(ctx)
 	defer o.syncer.noteRun(runsView{})
 
@@ -54,7 +55,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 		}
 		o.syncer.noteRun(p.view())
 		o.status.setProblem(errors.Join(err, p.guardCaches(ctx)))
-		p.finishInstall(ctx)
+		p.tendRepairs(ctx)
 		if !task.Sleep(ctx, pause-mono.Now().Sub(began)) {
 			return nil
 		}
@@ -71,6 +72,7 @@ type process struct {
 	table     *table // Nil until the database has been reached.
 	history   history
 	inspector inspector
+	repairer  repairer
 	follower  follower
 	lag       lagGauge
 
@@ -81,9 +83,6 @@ type process struct {
 	fed        []string           // The caches that the outbox is known to have had rows for, sorted.
 	hidden     bool               // The database shows this process no rows.
 	clearedFor map[string]witness // The latest loss of each kind that it found before a term.
-
-	nextFinish  mono.Time // When finishInstall may try again.
-	finishPause time.Duration
 
 	// relayID is the relay that held the lease when the state was last read, or zero. A former
 	// relay is not listened to, since a Redis that had stalled may store its progress late.

@@ -43,6 +43,8 @@ type history struct {
 	to         addresses
 	readers    []*reader // The living ones.
 	migrations int
+	// repairing keeps transactions short. A repair gives way to a long one, and then rests.
+	repairing atomic.Bool
 	record
 }
 
@@ -163,7 +165,9 @@ func (h *history) write(ctx context.Context, random *rand.Rand, writer int) erro
 	case 0:
 		return nil
 	case 1, 2:
-		time.Sleep(time.Duration(random.IntN(1500)) * time.Millisecond)
+		if !h.repairing.Load() {
+			time.Sleep(time.Duration(random.IntN(1500)) * time.Millisecond)
+		}
 	}
 	err = tx.Commit()
 	for id, version := range versions {
@@ -253,6 +257,8 @@ func (h *history) changeType() {
 
 // rebuildTable leaves the table without triggers, until a reader makes them again.
 func (h *history) rebuildTable() {
+	h.repairing.Store(true)
+	defer h.repairing.Store(false)
 	h.upheavals = append(h.upheavals, during(func() {
 		migrator := h.server.Open(h.t)
 		defer migrator.Close()

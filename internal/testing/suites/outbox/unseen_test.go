@@ -179,3 +179,25 @@ func TestP14ParentCanBeLockedAndWrittenAfterItsWatchedChildIsDropped(t *testing.
 		p.await("to recover", healthy)
 	})
 }
+
+func TestRowsAreRelayedWhileARepairWaitsForItsTurn(t *testing.T) {
+	onEach(t, []engine{mariaDB}, func(t *testing.T, w *world) {
+		p := w.startRelay(options{watches: []outbox.Watch{usersWatch}})
+		other := w.as("app")
+		other.SetMaxOpenConns(1)
+		dbtest.Exec(t, other, "DO GET_LOCK(CONCAT('tiercache:', CRC32(DATABASE())), 10)")
+		w.dropTrigger()
+		waiting := func() bool {
+			return w.count("SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND state = 'User lock'") > 0
+		}
+		redistest.Eventually(t, "a row to be relayed during a repair", func() bool {
+			before := p.box.Stats().Relayed
+			if !waiting() {
+				return false
+			}
+			must(t, w.box.Add(t.Context(), w.db, outbox.Keys("other", 1)))
+			p.await("to relay", func(s outbox.Stats) bool { return s.Relayed > before })
+			return waiting()
+		})
+	})
+}
