@@ -165,13 +165,17 @@ func (ns *namespace) controlArgs(incarnations []*transport.Incarnation) []any {
 		if inc.ClockFellBack {
 			// A run ID that nobody has seen makes it count as a restart, which
 			// turns the entries that look too young into misses.
-			args = append(args, inc.ID, info.Stream, "", false)
+			args = append(args, inc.ID, info.Stream, "", "")
 			continue
 		}
-		// A shard that joins a cluster empty has no old entries, and need not
-		// cost the other shards theirs.
-		newShard := info.BeganEmpty && ns.transport.IsCluster()
-		args = append(args, info.RunID, info.Stream, info.Predecessor, newShard)
+		var origin string
+		switch {
+		case inc.MayHaveRestarted:
+			origin = "unsure"
+		case info.BeganEmpty && ns.transport.IsCluster(): // It has no old entries, and need not cost the other shards theirs.
+			origin = "empty"
+		}
+		args = append(args, info.RunID, info.Stream, info.Predecessor, origin)
 	}
 	return args
 }

@@ -74,7 +74,9 @@ func (tr trial) run(t *testing.T, seed uint64, adaptive bool) outcome {
 					return
 				}
 				defer p.Release()
-				p.Spend(1)
+				if !p.Start(1) {
+					return
+				}
 				mu.Lock()
 				running++
 				takes := tr.latency(time.Since(began), running, rng)

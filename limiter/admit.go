@@ -14,7 +14,7 @@ const spareWait = 100 * time.Millisecond
 
 func (s innerSide) Admit(request seam.Request) (seam.Permit, error) {
 	l := s.l
-	w := &waiter{lane: demandLane, partition: request.Partition, batched: request.Batched}
+	w := &waiter{lane: demandLane, partition: request.Partition, batched: request.Batched, again: request.Waited > 0}
 	if parent, ok := request.Parent.(*permit); ok && parent.limiter == l {
 		w.lane, w.parent, w.partition = nestedLane, parent, parent.partition
 	} else if request.Spare {
@@ -42,7 +42,7 @@ func (l *Limiter) maxWait(w *waiter, request seam.Request) time.Duration {
 	if w.lane == spareLane {
 		maxWait = min(maxWait, spareWait)
 	}
-	return time.Duration(mono.Time(maxWait).Add(request.ExtraWait)) // Add stops short of overflowing.
+	return max(time.Duration(mono.Time(maxWait).Add(request.ExtraWait))-request.Waited, 0) // Add stops short of overflowing.
 }
 
 // enqueue gives w a place at once, refuses it at once, or leaves it in its lane.
@@ -61,7 +61,7 @@ func (l *Limiter) enqueue(w *waiter, request seam.Request) error {
 	case full && l.victimFor(w) == w:
 		l.refuse(w)
 		return seam.ErrQueueFull
-	case maxWait == 0 || secondsNeeded > maxWait.Seconds():
+	case maxWait == 0 || (secondsNeeded > maxWait.Seconds() && !w.again):
 		l.refuse(w)
 		return seam.ErrNoPlace
 	}

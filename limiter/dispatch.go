@@ -2,7 +2,10 @@ package limiter
 
 import (
 	"cmp"
+	"math"
 	"time"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
 )
 
 // spareEvery gives the spare lane one place in so many, however busy the demand
@@ -13,7 +16,7 @@ const spareEvery = 10
 // more, new loads would begin faster than the others could end, and nested ones would be refused.
 const maxOvertaken = 3
 
-// dispatch gives places to waiters for as long as there are slots and tokens.
+// dispatch starts the permits that are ready, and gives further ones to waiters.
 // It runs, under l.mu, after every change to the lanes, the slots or the tokens.
 func (l *Limiter) dispatch() {
 	if l.timer != nil {
@@ -24,25 +27,39 @@ func (l *Limiter) dispatch() {
 	if l.adaptive != nil {
 		l.adaptive.Review(time.Now())
 	}
+	forStart, forGrant := l.startReady(), l.grantPlaces()
+	if again := min(cmp.Or(forStart, forGrant), cmp.Or(forGrant, forStart)); again > 0 {
+		l.dispatchAfter(again)
+	}
+}
+
+// grantPlaces gives places to waiters for as long as there are any. It returns when to try
+// again if only time keeps the next waiter from its place, and otherwise zero.
+func (l *Limiter) grantPlaces() time.Duration {
 	for w := l.next(); w != nil; w = l.next() {
 		if pause := l.adaptivePause(w); pause > 0 {
-			l.dispatchAfter(pause)
-			return
+			return pause
 		}
 		// A token is taken from x/time/rate only when it is spent, and is merely
 		// counted until then. Reserving it now and cancelling it later would
 		// leave the bucket in debt.
-		missing := float64(l.unspentTokens+1) - l.tokens.Tokens()
-		if missing > 0 {
+		needed := float64(l.unspentTokens+1) - l.lead.extraTokens(l.limits.Rate)
+		if missing := needed - l.tokens.Tokens(); missing > 0 {
 			l.usage.LackedRate = true
-			l.dispatchWhenRefilled(missing)
-			return
+			if needed > float64(l.limits.Burst) {
+				return 0 // The bucket cannot hold that many, so only Start or Release can help.
+			}
+			return l.timeToGain(missing)
 		}
 		l.grant(w)
 	}
-	if l.queued() == 0 {
-		return
+	if l.queued() > 0 || (len(*l.ready) > 0 && l.slots >= l.maxSlots()) {
+		l.noteLackOfSlots()
 	}
+	return 0
+}
+
+func (l *Limiter) noteLackOfSlots() {
 	if l.adaptive != nil {
 		l.adaptive.NoteQueue()
 	}
@@ -50,6 +67,15 @@ func (l *Limiter) dispatch() {
 	if l.maxSlots() == l.limits.MaxInFlight {
 		l.usage.LackedSlots = true
 	}
+}
+
+// maxPlaces returns how many slots may be in use or booked.
+func (l *Limiter) maxPlaces() int {
+	slots := l.maxSlots()
+	if l.adaptive != nil && l.adaptive.Value() < 1 { // The slot is meant to stand idle.
+		return slots
+	}
+	return slots + min(l.lead.extraPlaces(slots), math.MaxInt-slots)
 }
 
 // adaptivePause returns how long an adaptive limit of less than one load holds w back.
@@ -60,13 +86,10 @@ func (l *Limiter) adaptivePause(w *waiter) time.Duration {
 	return l.adaptive.Pause(time.Now())
 }
 
-// dispatchWhenRefilled sets the timer for when the bucket has gained so many tokens.
-func (l *Limiter) dispatchWhenRefilled(tokens float64) {
-	if l.unspentTokens >= l.limits.Burst {
-		return // The bucket cannot hold more, so only Spend or Release can help.
-	}
+// timeToGain returns how long the bucket takes to gain so many tokens.
+func (l *Limiter) timeToGain(tokens float64) time.Duration {
 	seconds := min(tokens/l.limits.Rate, time.Hour.Seconds()) // A tiny rate must not overflow.
-	l.dispatchAfter(time.Duration(seconds*float64(time.Second)) + 1)
+	return time.Duration(seconds*float64(time.Second)) + 1
 }
 
 func (l *Limiter) dispatchAfter(d time.Duration) {
@@ -79,7 +102,7 @@ func (l *Limiter) dispatchAfter(d time.Duration) {
 
 // next returns the waiter whose turn it is among those that can have a slot, or nil.
 func (l *Limiter) next() *waiter {
-	if l.slots >= l.maxSlots() {
+	if l.places >= l.maxPlaces() {
 		return l.lanes[nestedLane].find(func(w *waiter) bool { return w.parent.canLend() })
 	}
 	// A nested load goes first, because its parent holds a slot until it is done.
@@ -88,7 +111,7 @@ func (l *Limiter) next() *waiter {
 	}
 	demand, spare := l.nextDemand(), l.lanes[spareLane].first()
 	sparesTurn := demand == nil || l.grantsSinceSpare >= spareEvery-1
-	if spare != nil && sparesTurn && l.spareLaneHasRoom() {
+	if spare != nil && sparesTurn && spareHasRoom(l.sparePlaces, l.maxPlaces()) {
 		return spare
 	}
 	return demand
@@ -97,8 +120,8 @@ func (l *Limiter) next() *waiter {
 // nextDemand returns the demand lane's next waiter, or nil. The last free slot goes to the
 // tenant that holds the fewest. By turns alone, one with slow loads would come to hold them all.
 func (l *Limiter) nextDemand() *waiter {
-	if l.slots == l.maxSlots()-1 {
-		return l.lanes[demandLane].firstWithFewest(*l.slotsByTenant)
+	if l.places == l.maxPlaces()-1 {
+		return l.lanes[demandLane].firstWithFewest(*l.placesByTenant)
 	}
 	return l.lanes[demandLane].first()
 }
@@ -113,12 +136,12 @@ func (l *Limiter) overtaker() *waiter {
 	return l.lanes[demandLane].firstOutside(nested)
 }
 
-// spareLaneHasRoom keeps about a quarter of the slots from the spare lane, so
+// spareHasRoom keeps about a quarter of all slots or places from the spare lane, so
 // that slow refreshes cannot shut out the reads that have nothing to serve. The
-// lane may always have one slot.
-func (l *Limiter) spareLaneHasRoom() bool {
-	reserved := (l.maxSlots()/2 + 1) / 2 // Rounds to the nearest, and cannot overflow.
-	return l.spareSlots == 0 || l.spareSlots < l.maxSlots()-reserved
+// lane may always have one.
+func spareHasRoom(taken, all int) bool {
+	reserved := (all/2 + 1) / 2 // Rounds to the nearest, and cannot overflow.
+	return taken == 0 || taken < all-reserved
 }
 
 // grant takes w out of its lane, and gives it a permit.
@@ -126,18 +149,17 @@ func (l *Limiter) grant(w *waiter) {
 	l.lanes[w.lane].serve(w)
 	l.unspentTokens++
 	l.lastWasNested = w.lane == nestedLane
-	w.permit = &permit{limiter: l, partition: w.partition, tokenUnspent: true}
+	w.permit = &permit{limiter: l, partition: w.partition, since: mono.Now()}
 	if w.parent != nil && w.parent.canLend() {
 		w.permit.slot = w.parent.slot
 	} else {
 		w.permit.slot = &slot{spare: w.lane == spareLane}
-		l.slots++
-		l.slotsByTenant.add(w.partition, 1)
-		l.usage.PeakSlots = max(l.usage.PeakSlots, l.slots)
+		l.places++
+		l.placesByTenant.add(w.partition, 1)
 	}
 	w.permit.slot.holders = append(w.permit.slot.holders, w.permit)
 	if w.lane == spareLane {
-		l.spareSlots++
+		l.sparePlaces++
 		l.grantsSinceSpare = 0
 	} else {
 		l.grantsSinceSpare = min(l.grantsSinceSpare+1, spareEvery)

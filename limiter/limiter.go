@@ -2,7 +2,7 @@
 // come from one client.
 //
 // A [Limiter] is the ceiling on loads. Make one for each database and share it
-// among the caches that read from it. It has two lanes. Reads that have nothing
+// among the caches that read from it. Reads that have nothing
 // to serve queue for up to MaxWait. Refreshes, warm-up and reads that hold a
 // stale value use the spare lane, which gets the capacity that the first lane
 // leaves, and a tenth of the places when it leaves none.
@@ -49,17 +49,19 @@ type Limiter struct {
 	// limits follows from cfg and the fleet's share. It leaves out the adaptive limit.
 	limits Limits
 
-	tokens           *rate.Limiter
-	unspentTokens    int              // Tokens that are set aside for permits, but still in the bucket.
-	slots            int              // Slots in use.
-	spareSlots       int              // Those among them that the spare lane took.
-	slotsByTenant    *tenantCounts    // The slots that each tenant holds. A pointer, for the same reason as lanes.
-	grantsSinceSpare int              // Places given to other lanes since the spare lane had one.
-	lastWasNested    bool             // The last place went to the nested lane.
-	lanes            *[laneCount]lane // A pointer, so that the type stays comparable.
-	timer            *time.Timer      // Set while only time keeps the next waiter from its place.
-	loads            uint64
-	usage            seam.Usage
+	tokens              *rate.Limiter
+	unspentTokens       int           // Tokens that are booked for permits, but still in the bucket or yet to come.
+	slots, spareSlots   int           // Slots in use, and those among them that the spare lane took.
+	places, sparePlaces int           // The same, with the slots that are only booked.
+	placesByTenant      *tenantCounts // A pointer, for the same reason as lanes.
+	lead                lead
+	ready               *readyList
+	grantsSinceSpare    int              // Places given to other lanes since the spare lane had one.
+	lastWasNested       bool             // The last place went to the nested lane.
+	lanes               *[laneCount]lane // A pointer, so that the type stays comparable.
+	timer               *time.Timer      // Set while only time keeps the next waiter from its place.
+	loads               uint64
+	usage               seam.Usage
 }
 
 // Stats is a snapshot of a limiter.
@@ -77,7 +79,7 @@ type Stats struct {
 	AdaptiveLimit float64
 	// Fleet is zero unless the limiter came from l2's Store.Limiter.
 	Fleet FleetStats
-	// InFlight and Queued are the loads that hold a place and that wait for one.
+	// InFlight and Queued are the loads that are running, and that wait for room to run.
 	InFlight, Queued int
 	// Loads counts the loads that have started.
 	Loads uint64
@@ -93,7 +95,7 @@ func New(cfg Config) (*Limiter, error) {
 		return nil, err
 	}
 	l := &Limiter{
-		id: lastID.Add(1), lanes: new([laneCount]lane), slotsByTenant: &tenantCounts{},
+		id: lastID.Add(1), lanes: new([laneCount]lane), placesByTenant: &tenantCounts{}, ready: new(readyList),
 		tokens: rate.NewLimiter(rate.Limit(cfg.Rate), cfg.Burst),
 	}
 	l.hidden = seam.Hide[seam.Limiter](innerSide{l})
@@ -163,7 +165,7 @@ func (l *Limiter) Stats() Stats {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := Stats{
-		ID: l.id, Config: l.cfg, Limits: l.limits, Fleet: l.fleetStats(), InFlight: l.slots, Queued: l.queued(), Loads: l.loads,
+		ID: l.id, Config: l.cfg, Limits: l.limits, Fleet: l.fleetStats(), InFlight: l.slots, Queued: l.queued() + len(*l.ready), Loads: l.loads,
 		Refused:      l.lanes[nestedLane].refused + l.lanes[demandLane].refused,
 		RefusedSpare: l.lanes[spareLane].refused,
 	}

@@ -40,8 +40,8 @@ func (g gate) want(request seam.Request, wait time.Duration, want error) seam.Pe
 	if took := time.Since(began).Round(time.Microsecond); !errors.Is(err, want) || took != wait {
 		g.t.Errorf("Admit = %v after %v, want %v after %v", err, took, want, wait)
 	}
-	if err == nil {
-		p.Spend(1)
+	if err == nil && !p.Start(1) {
+		g.t.Error("the permit could not start")
 	}
 	return p
 }
@@ -61,9 +61,8 @@ type database struct {
 	running, peak int
 }
 
-func (d *database) query(p seam.Permit, takes time.Duration) {
+func (d *database) query(takes time.Duration) {
 	d.mu.Lock()
-	p.Spend(1)
 	d.starts = append(d.starts, time.Now())
 	d.running++
 	d.peak = max(d.peak, d.running)
@@ -92,8 +91,8 @@ func (d *database) load(g gate, rng *rand.Rand, parent seam.Permit) {
 	if rng.IntN(3) == 0 {
 		time.Sleep(upTo(200))
 	}
-	if rng.IntN(5) > 0 {
-		d.query(p, upTo(30))
+	if rng.IntN(5) > 0 && p.Start(1) {
+		d.query(upTo(30))
 		if rng.IntN(5) == 0 {
 			d.load(g, rng, p)
 		}
@@ -243,7 +242,7 @@ func TestSpareLaneGetsWhatIsLeftOrATenth(t *testing.T) {
 				wg.Go(func() {
 					for time.Now().Before(end) {
 						if p, err := seam.Reveal(g.Limiter).Admit(seam.Request{Spare: i < 10}); err == nil {
-							if p.Spend(1); i < 10 {
+							if p.Start(1) && i < 10 {
 								spares.Add(1)
 							}
 							time.Sleep(4 * time.Millisecond)

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/limit/adaptive"
 )
 
@@ -14,35 +15,26 @@ import (
 type slot struct {
 	holders []*permit // Each waits for the one after it, so only the last is at work.
 	spare   bool      // It was granted in the spare lane.
+	inUse   bool      // A holder has started. Until then the slot is only booked.
 }
 
-// permit is a granted place: a slot, and a token of the rate. It implements
+// permit is a granted place: the booking of a slot, and of a token of the rate. It implements
 // seam.Permit, where its exported methods are described. Its limiter's lock guards it.
 type permit struct {
-	limiter      *Limiter
-	partition    string // The tenant. Nested loads count as its own, whatever their keys.
-	slot         *slot  // Nil once released.
-	tokenUnspent bool
-	call         *adaptive.Call // Nil unless an adaptive limit is timing the load.
+	limiter   *Limiter
+	partition string // The tenant. Nested loads count as its own, whatever their keys.
+	slot      *slot  // Nil once released.
+
+	since               mono.Time     // When it was granted, and later when it started.
+	away                time.Duration // From the grant to the call of Start.
+	keys                int
+	mayStart            chan struct{} // It is made only if Start has to block.
+	started, turnedBack bool
+	call                *adaptive.Call // Nil unless an adaptive limit is timing the load.
 }
 
 // canLend reports whether p holds a slot that it has not already lent.
 func (p *permit) canLend() bool { return p.slot != nil && p.slot.holders[len(p.slot.holders)-1] == p }
-
-func (p *permit) Spend(keys int) {
-	l := p.limiter
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	p.tokenUnspent = false
-	l.unspentTokens--
-	l.loads++
-	l.usage.Loads++
-	if l.adaptive != nil {
-		p.call = l.adaptive.Start(time.Now(), keys, l.slots)
-	}
-	l.tokens.Reserve() // dispatch has made sure that the token is there.
-	l.dispatch()
-}
 
 func (p *permit) Discount() {
 	p.limiter.mu.Lock()
@@ -59,19 +51,34 @@ func (p *permit) Release() {
 	if p.call != nil {
 		p.call.End(time.Now())
 	}
-	if p.tokenUnspent {
+	if took := mono.Now().Sub(p.since); p.started {
+		l.lead.observe(p.away, took)
+	} else {
 		l.unspentTokens--
+		if !p.turnedBack {
+			l.lead.observe(took, 0)
+		}
 	}
 	// A lender may finish before its borrower, so the slot is free only when
 	// every holder has released it.
 	p.slot.holders = slices.DeleteFunc(p.slot.holders, func(holder *permit) bool { return holder == p })
 	if len(p.slot.holders) == 0 {
-		l.slots--
-		l.slotsByTenant.add(p.partition, -1) // All holders of a slot have one tenant.
-		if p.slot.spare {
-			l.spareSlots--
-		}
+		l.free(p.slot, p.partition) // All holders of a slot have one tenant.
 	}
 	p.slot = nil
 	l.dispatch()
+}
+
+func (l *Limiter) free(s *slot, partition string) {
+	l.places--
+	l.placesByTenant.add(partition, -1)
+	if s.spare {
+		l.sparePlaces--
+	}
+	if s.inUse {
+		l.slots--
+		if s.spare {
+			l.spareSlots--
+		}
+	}
 }

@@ -22,7 +22,9 @@ func (g gate) loadWith(request seam.Request, loader func(parent seam.Permit)) bo
 		return false
 	}
 	defer p.Release()
-	p.Spend(1)
+	if !p.Start(1) {
+		return false
+	}
 	if loader != nil {
 		loader(p)
 	} else {

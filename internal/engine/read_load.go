@@ -114,6 +114,7 @@ func (rd *reader) await(ctx context.Context, r *read, ticket load.Ticket) {
 			r.finish(cacheClosed, ErrClosed)
 		}
 	}
+	rd.loads.Leave(ticket)
 }
 
 // takeResult finishes r with the result of its flight, unless that is too old for it.

@@ -7,7 +7,8 @@
 -- ARGV[4]  the highest that it is sure this key has had
 -- ARGV[5]  n, the number of servers that the caller uses
 -- then n times: run ID, replication ID, the replication ID of the master that
---          it took over from or '', and '1' if it began with no data
+--          it took over from or '', and its origin: 'empty' if it began with no
+--          data, 'unsure' if it may have restarted instead of taking over, or ''
 -- then, for a change:
 --          'change', '1' to clear the cache, the most tags to remember, and the
 --          tags to invalidate
@@ -93,11 +94,11 @@ end
 local function knows(field) return redis.call('HEXISTS', control, field) == 1 end
 for i = 6, request - 1, 4 do
   local run, stream, predecessor = 'run:' .. ARGV[i], 'repl:' .. ARGV[i + 1], ARGV[i + 2]
-  local newRun = not knows(run)
+  local origin, newRun = ARGV[i + 3], not knows(run)
   if newRun or not knows(stream) then
-    if predecessor ~= '' and knows('repl:' .. predecessor) then
+    if predecessor ~= '' and knows('repl:' .. predecessor) and not (newRun and origin == 'unsure') then
       failedOver = true
-    elseif newRun and ARGV[i + 3] ~= '1' then
+    elseif newRun and origin ~= 'empty' then
       restarted = true
     end
     set(run, '', stream, '')

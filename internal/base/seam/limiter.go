@@ -29,6 +29,8 @@ type Request struct {
 	// ExtraWait is for callers that pace themselves, with few requests at a time.
 	// It lengthens the wait and exempts the request from the queue's limit.
 	ExtraWait time.Duration
+	// Waited is the time since an earlier request for the same load, whose permit could not start.
+	Waited time.Duration
 	// Partition is the tenant for whom the load is. Tenants that wait take turns.
 	Partition string
 	// Parent is the permit of a loader that is waiting for this load, and can
@@ -41,16 +43,16 @@ type Request struct {
 	Withdrawn, Stopped <-chan struct{}
 }
 
-// Permit allows one call of a loader. It holds a concurrency slot, and has a
-// token of the rate set aside for it.
+// Permit books one call of a loader. It holds no slot and no token until it starts, so the
+// time that Redis takes over the lease is not taken from the database.
 type Permit interface {
-	// Spend takes the token. Call it just before the loader, so that the rate
-	// holds at the database however long the steps in between took. The time from
-	// here to Release is the latency of a call for so many keys.
-	Spend(keys int)
+	// Start takes the slot and the token, just before the loader. It waits a moment for them
+	// if need be. If it reports false, give the lease back, call Release and ask again. The
+	// time from here to Release is the latency of a call for so many keys.
+	Start(keys int) bool
 	// Discount says that the call's latency tells nothing, since it ended in an error.
 	Discount()
-	// Release gives back the slot, and the token if it was not spent.
+	// Release gives back the slot, or the booking.
 	Release()
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/breaker"
+	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
 )
 
@@ -52,10 +53,22 @@ func (r *Runner) admit(req *request) *call {
 	return c
 }
 
+// queueAgain is for a call that has its leases, but has found no room to start in. It gives them
+// back, so that no other process waits for a load that only queues.
+func (r *Runner) queueAgain(c *call, req *request) {
+	c.permit.Release()
+	c.tellBreaker(breaker.Neutral)
+	r.releaseLeases(c.flights)
+	r.startRequest(r.queue.addAgain(c.flights, req))
+}
+
 // limiterRequest says in the limiter's terms what req's priority means.
 func (r *Runner) limiterRequest(req *request) seam.Request {
 	terms := seam.Request{
-		Partition: req.group.partition, Batched: req.batchable(), Withdrawn: req.withdrawn, Stopped: r.cfg.Tasks.Context().Done(),
+		Partition: req.group.partition, Batched: req.batchable, Withdrawn: req.withdrawn, Stopped: r.cfg.Tasks.Context().Done(),
+	}
+	if req.isRepeat {
+		terms.Waited = max(mono.Now().Sub(req.since), 1)
 	}
 	switch req.priority {
 	case Warm:
@@ -73,8 +86,22 @@ func (r *Runner) limiterRequest(req *request) seam.Request {
 // reportNoSpareCapacity tells the callers of req's flights that those have to queue.
 func (req *request) reportNoSpareCapacity() {
 	for _, f := range req.flights {
-		if f.hasQueued.CompareAndSwap(false, true) {
+		if f.noSpareCapacity != nil && f.hasQueued.CompareAndSwap(false, true) {
 			close(f.noSpareCapacity)
 		}
+	}
+}
+
+// admitAndStart returns a started permit for one key that needs no lease, or nil.
+func (r *Runner) admitAndStart(terms seam.Request) seam.Permit {
+	for began := mono.Now(); ; terms.Waited = max(mono.Now().Sub(began), 1) {
+		permit, err := seam.Reveal(r.cfg.Limiter).Admit(terms)
+		if err != nil {
+			return nil
+		}
+		if permit.Start(1) {
+			return permit
+		}
+		permit.Release()
 	}
 }

@@ -61,8 +61,7 @@ func (r *Runner) admitAudit(partition string, step AuditStep) seam.Permit {
 	} else if !r.headroom.allows(s) {
 		return nil
 	}
-	permit, _ := seam.Reveal(r.cfg.Limiter).Admit(terms)
-	return permit
+	return r.admitAndStart(terms)
 }
 
 // headroom tells whether a limiter is using less than half of its rate. It is a token

@@ -50,6 +50,7 @@ func (r *Runner) callWithoutLease(values context.Context, m Miss, permit seam.Pe
 func (r *Runner) callLoader(c *call) (_ []row, err error) {
 	for _, f := range c.flights {
 		f.moveTo(loading)
+		r.cfg.Local.BeginLoad(f.miss.ID, f)
 		c.ids = append(c.ids, f.miss.ID)
 		if !c.ServesAudit() { // The audit loads the most read keys most, although they are cached.
 			r.counters.keyStarted(f.miss.ID.Hash, f.miss.Text, f.miss.Expired, c.asked.At)

@@ -7,7 +7,6 @@ import (
 
 	"github.com/tiercache/tiercache/breaker"
 	"github.com/tiercache/tiercache/internal/base/mono"
-	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/keys"
 )
 
@@ -72,12 +71,6 @@ func (r *Runner) blameKeys(c *call, err error) {
 	if len(c.flights) == 1 {
 		r.failLoad(c.flights, err)
 		return
-	}
-	for _, f := range c.flights {
-		if f.redis.Status == seam.Unavailable { // Redis did not take the lease back.
-			f.lease.plan = withoutLease
-		}
-		f.moveTo(queued)
 	}
 	middle := len(c.flights) / 2
 	r.startRequest(r.queue.addHalf(c.flights[:middle], c.wellUntil))

@@ -68,6 +68,8 @@ type Flight struct {
 	unbatched  bool            // It shares no call of the loader with other flights.
 	fromLoader bool            // It is for a single key that a loader asked for.
 	trace      *Trace
+	overlaps   int             // How many flights in a row were outdated, and still running, when the next began.
+	turn       <-chan struct{} // If it is not nil, the flight waits for it to be closed.
 
 	current atomic.Uint32 // A state.
 
@@ -76,11 +78,13 @@ type Flight struct {
 	lease leaseWait
 	// turnedDown is the write ID of an entry that has failed its check, and is not checked again.
 	turnedDown string
+	joinable   bool // It was in the table of flights when it last asked Redis.
 
 	waiters []*Caller // The loaders that wait for it. See waits.go.
 
 	// The queue's lock guards these.
 	priority Priority
+	callers  int      // Those who are still waiting.
 	parent   *Caller  // A call of a loader that is waiting for this flight, or nil.
 	request  *request // Nil unless the flight is waiting for a permit.
 
@@ -106,7 +110,8 @@ const (
 type state uint8
 
 const (
-	awaitingLease state = iota
+	awaitingTurn state = iota
+	awaitingLease
 	queued
 	admitted
 	loading
@@ -160,6 +165,8 @@ type Ticket struct {
 	Strict bool
 	// Trace is nil if the cache has no tracer, or the result needed no flight.
 	Trace *Trace
+
+	flight *Flight // Nil if the result needed none.
 }
 
 // readyTicket returns a ticket for a result that needed no flight.
@@ -172,6 +179,6 @@ func readyTicket(result Result) Ticket {
 func (f *Flight) ticket() Ticket {
 	return Ticket{
 		Ready: f.completed, Result: &f.result, NoSpareCapacity: f.noSpareCapacity, BeforeLoad: f.state() < admitted,
-		Strict: f.miss.Strict, Trace: f.trace,
+		Strict: f.miss.Strict, Trace: f.trace, flight: f,
 	}
 }

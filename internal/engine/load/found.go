@@ -11,6 +11,16 @@ import (
 	"github.com/tiercache/tiercache/internal/engine/local"
 )
 
+// beginLookups is called before Redis is asked about flights. It returns the present moment.
+func (r *Runner) beginLookups(flights []*Flight) local.Moment {
+	for _, f := range flights {
+		if f.lease.wanted() {
+			f.joinable = r.cfg.Local.BeginLookup(f.miss.ID, f)
+		}
+	}
+	return r.cfg.Local.Now()
+}
+
 // takeReplies completes the flights for which a poll has found a result, and returns the others.
 func (r *Runner) takeReplies(ctx context.Context, flights []*Flight, asked local.Moment) (left []*Flight) {
 	found := make([]entries.Found, len(flights))
@@ -74,6 +84,10 @@ func (r *Runner) decodeReply(f *Flight, asked local.Moment) entries.Found {
 func (r *Runner) completeFromRedis(f *Flight, found entries.Found) bool {
 	e := found.Entry
 	if e == nil || found.Stale || e.FreshUntil <= f.began.At || (f.kind == refresh && e.FreshUntil <= mono.Now()) {
+		return false
+	}
+	if f.joinable && !r.cfg.Local.TakeLookup(f.miss.ID, f) {
+		f.redis.Seen, f.turnedDown = "", "" // If Redis still has that entry, it is a new one.
 		return false
 	}
 	if !e.Absent() {

@@ -61,7 +61,7 @@ func (r *Runner) joinOrStart(values context.Context, m *Miss, parent *Caller) (t
 
 	var joined *Flight
 	var fresh *local.Entry
-	r.chooseFlight(m.ID, func(current *Flight, now local.Moment) *Flight {
+	r.chooseFlight(m.ID, func(current, outdated *Flight, now local.Moment) *Flight {
 		if current != nil && m.OnlyStrictFlight && !current.miss.Strict {
 			current = nil // A new flight takes its place, so that further strict reads share one load.
 		}
@@ -81,6 +81,8 @@ func (r *Runner) joinOrStart(values context.Context, m *Miss, parent *Caller) (t
 		started = r.newFlight(values, m, shared, now, parent)
 		if avoidsBatches {
 			started.lease.stopWaiting()
+		} else if outdated != nil {
+			started.follow(outdated)
 		}
 		return started
 	})
@@ -89,7 +91,7 @@ func (r *Runner) joinOrStart(values context.Context, m *Miss, parent *Caller) (t
 	case joined != nil:
 		t = joined.ticket()
 		joined.trace.addCaller(m.span)
-		r.raisePriority(joined, m.Priority, parent)
+		r.startRequest(r.queue.addCaller(joined, m.Priority, parent))
 		return t, nil
 	case fresh != nil:
 		return readyTicket(Result{Outcome: FoundInL1, Entry: fresh}), nil
@@ -105,8 +107,8 @@ func (r *Runner) Refresh(ctx context.Context, misses []Miss) {
 	var flights []*Flight
 	for i := range misses {
 		m := &misses[i]
-		r.chooseFlight(m.ID, func(current *Flight, now local.Moment) *Flight {
-			if current != nil || r.refreshes.Load() >= maxRefreshes {
+		r.chooseFlight(m.ID, func(current, outdated *Flight, now local.Moment) *Flight {
+			if current != nil || outdated != nil || r.refreshes.Load() >= maxRefreshes {
 				return nil
 			}
 			if fresh := r.cfg.Local.Servable(m.ID, now.At); fresh != nil {
@@ -123,11 +125,23 @@ func (r *Runner) Refresh(ctx context.Context, misses []Miss) {
 	r.startPolling(flights, 0)
 }
 
-// chooseFlight is Tier.JoinOrStart for this package's flights.
-func (r *Runner) chooseFlight(id keys.Identity, choose func(current *Flight, now local.Moment) (started *Flight)) {
-	r.cfg.Local.JoinOrStart(id, func(registered local.Flight, now local.Moment) local.Flight {
+// Leave says that a caller has stopped waiting for its ticket's result.
+func (r *Runner) Leave(t Ticket) {
+	if t.flight != nil {
+		r.startRequest(r.queue.removeCaller(t.flight))
+	}
+}
+
+// chooseFlight is Tier.JoinOrStart for this package's flights. It passes the key's flight as
+// current if that may be joined, and otherwise as outdated.
+func (r *Runner) chooseFlight(id keys.Identity, choose func(current, outdated *Flight, now local.Moment) (started *Flight)) {
+	r.cfg.Local.JoinOrStart(id, func(registered local.Flight, isOutdated bool, now local.Moment) local.Flight {
+		var outdated *Flight
 		current, _ := registered.(*Flight)
-		if started := choose(current, now); started != nil {
+		if isOutdated {
+			current, outdated = nil, current
+		}
+		if started := choose(current, outdated, now); started != nil {
 			return started
 		}
 		return nil
@@ -146,6 +160,9 @@ func (r *Runner) newFlight(values context.Context, m *Miss, kind kind, now local
 	}
 	if r.cfg.Leases == nil || m.SkipRedis || kind == private {
 		f.lease.plan = withoutLease
+	}
+	if kind != refresh {
+		f.callers = 1
 	}
 	if parent != nil {
 		f.waiters = []*Caller{parent}

@@ -63,7 +63,7 @@ func (w *leaseWait) loseTurn() {
 // acquireLeases leaves in c the flights that are to be loaded now. The others have
 // found a result in Redis, or go back to wait for the lease's holder.
 func (r *Runner) acquireLeases(c *call) {
-	c.asked = r.cfg.Local.Now()
+	c.asked = r.beginLookups(c.flights)
 	if states := redisStates(c.flights, wantsLease); len(states) > 0 {
 		// Close does not cancel this, since nobody would give the leases back.
 		r.cfg.Leases.Acquire(context.Background(), states)
@@ -100,7 +100,7 @@ func (r *Runner) poll(flights []*Flight, pause time.Duration) {
 			r.abandon(flights)
 			return
 		}
-		asked := r.cfg.Local.Now()
+		asked := r.beginLookups(flights)
 		for _, f := range flights {
 			f.lease.lastSeen = f.redis.Holder
 		}
@@ -114,7 +114,6 @@ func (r *Runner) poll(flights []*Flight, pause time.Duration) {
 			if r.waitsForHolder(f) {
 				waiting = append(waiting, f)
 			} else {
-				f.moveTo(queued)
 				toLoad = append(toLoad, f)
 			}
 		}
@@ -167,11 +166,16 @@ func (r *Runner) waitsForHolder(f *Flight) bool {
 	return w.wanted()
 }
 
-// releaseLeases gives back the leases of a failed load, so that others need not
+// releaseLeases gives back the leases of a load that has failed or has to queue, so that others need not
 // wait for them to run out.
 func (r *Runner) releaseLeases(flights []*Flight) {
 	if leases := redisStates(flights, holdsLease); len(leases) > 0 {
 		r.cfg.Leases.Release(context.Background(), leases)
+	}
+	for _, f := range flights {
+		if f.redis.Status == seam.Unavailable { // If the flight is loaded after all, it must not wait for its own lease.
+			f.lease.plan = withoutLease
+		}
 	}
 }
 

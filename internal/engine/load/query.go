@@ -60,7 +60,6 @@ func (r *Runner) usesLoadMany(flights []*Flight) bool {
 // query makes the one call to the database, and returns a value or nil for each flight.
 func (r *Runner) query(ctx context.Context, c *call) ([]any, error) {
 	defer c.permit.Release()
-	c.permit.Spend(len(c.flights))
 	values, err := r.askLoader(ctx, c)
 	// A quick error must not pass for a quick database, but a timeout shows a slow one.
 	if err != nil && !isTimeout(err) && !r.isNotFound(err) {
@@ -99,7 +98,7 @@ func (r *Runner) askLoader(ctx context.Context, c *call) ([]any, error) {
 // == tells apart two time.Time values whose locations are equal but were loaded twice.
 func (r *Runner) match(flights []*Flight, rows []Row) ([]any, error) {
 	byKey := make(map[keys.Identity]any, len(flights))
-	for _, f := range flights { // A key has two flights if it was invalidated while the first one queued.
+	for _, f := range flights { // A key has two flights if it was set while the first one queued.
 		byKey[f.miss.ID] = nil
 	}
 	claim := func(key, value any) bool {

@@ -52,19 +52,23 @@ type request struct {
 	// flights may include some that have since moved to another request. Only those
 	// that point back to this one belong to it.
 	flights  []*Flight
+	members  int        // How many belong to it.
 	group    batchGroup // That of all its flights.
 	priority Priority
 	parent   *Caller
 	// wellUntil lies ahead only for half of a failed batch. See call.
 	wellUntil mono.Time
+	// isRepeat says that the flights have had a permit that could not start. They first queued at since.
+	isRepeat bool
+	since    mono.Time
+	// withdrawn is closed when no flight is left.
+	withdrawn chan struct{}
 
 	// These are set if the flights may go along in another request's call.
+	batchable bool
 	lane      *list.List // Nil again once the request has left the queue.
 	element   *list.Element
-	withdrawn chan struct{} // It is closed when another request takes the flights.
 }
-
-func (req *request) batchable() bool { return req.withdrawn != nil }
 
 // queue holds the requests that can share a call of LoadMany. Each waits at the
 // limiter on its own, and the first to get a permit takes the others along. So
@@ -99,15 +103,9 @@ func (r *Runner) enqueue(flights []*Flight) {
 	}
 }
 
-// raisePriority gives f the priority of a caller who has joined it, if that is higher.
-func (r *Runner) raisePriority(f *Flight, to Priority, parent *Caller) {
-	if req := r.queue.raise(f, to, parent); req != nil {
-		r.startRequest(req)
-	}
-}
-
+// startRequest has a new goroutine take req's flights on. It does nothing for a nil req.
 func (r *Runner) startRequest(req *request) {
-	if !r.cfg.Tasks.Go(func() { r.runLoad(req) }) {
+	if req != nil && !r.cfg.Tasks.Go(func() { r.runLoad(req) }) {
 		r.abandon(r.queue.remove(req))
 	}
 }
@@ -129,11 +127,29 @@ func (q *queue) addHalf(flights []*Flight, wellUntil mono.Time) *request {
 	return req
 }
 
+// addAgain returns a request that takes the place of an earlier one, for flights that had its permit.
+func (q *queue) addAgain(flights []*Flight, earlier *request) *request {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	var req *request
+	if earlier.batchable {
+		req = q.addLocked(flights)
+	} else {
+		req = newRequest(flights)
+	}
+	req.wellUntil, req.isRepeat, req.since = earlier.wellUntil, true, earlier.since
+	return req
+}
+
 // newRequest returns a request that is in no lane. The caller holds the queue's lock.
 func newRequest(flights []*Flight) *request {
-	req := &request{flights: flights, group: flights[0].group(), wellUntil: mono.LongAgo}
+	req := &request{
+		flights: flights, members: len(flights), group: flights[0].group(), wellUntil: mono.LongAgo, since: mono.Now(), withdrawn: make(chan struct{}),
+	}
 	for _, f := range flights {
+		f.leaveRequest()
 		f.request = req
+		f.moveTo(queued)
 		req.priority = max(req.priority, f.priority)
 		if f.parent != nil {
 			req.parent = f.parent
@@ -158,15 +174,16 @@ func (q *queue) addLocked(flights []*Flight) *request {
 	if req.priority == Spare {
 		req.lane = &own.spare
 	}
-	req.element, req.withdrawn = req.lane.PushBack(req), make(chan struct{})
+	req.element, req.batchable = req.lane.PushBack(req), true
 	return req
 }
 
-// raise raises f's priority. If f is waiting in a request of a lower priority, it
-// moves to a new one, which is returned.
-func (q *queue) raise(f *Flight, to Priority, parent *Caller) *request {
+// addCaller gives f the priority of a caller who has joined it, if that is higher. If f is
+// waiting in a request of a lower priority, it moves to a new one, which is returned.
+func (q *queue) addCaller(f *Flight, to Priority, parent *Caller) *request {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	f.callers++
 	if to <= f.priority {
 		return nil
 	}
@@ -175,6 +192,22 @@ func (q *queue) raise(f *Flight, to Priority, parent *Caller) *request {
 		f.parent = parent
 	}
 	if f.request == nil || to <= f.request.priority {
+		return nil
+	}
+	return q.addLocked([]*Flight{f})
+}
+
+// removeCaller is the reverse of addCaller. A flight that nobody waits for any more is still worth
+// spare capacity, since it fills the cache, but it must not keep out the reads that do wait.
+func (q *queue) removeCaller(f *Flight) *request {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	f.callers--
+	if f.callers > 0 || f.priority <= Spare {
+		return nil
+	}
+	f.priority = Spare
+	if f.request == nil {
 		return nil
 	}
 	return q.addLocked([]*Flight{f})
@@ -190,7 +223,7 @@ func (q *queue) takeBatch(req *request, size int) []*Flight {
 	defer q.mu.Unlock()
 	flights := req.leave(nil)
 	own := q.groups[req.group]
-	if !req.batchable() || own == nil {
+	if !req.batchable || own == nil {
 		return flights
 	}
 	for _, lane := range []*list.List{&own.demand, &own.spare} {
@@ -200,7 +233,6 @@ func (q *queue) takeBatch(req *request, size int) []*Flight {
 				break
 			}
 			flights = other.leave(flights)
-			close(other.withdrawn)
 		}
 	}
 	if own.demand.Len()+own.spare.Len() == 0 {
@@ -214,7 +246,7 @@ func (q *queue) takeBatch(req *request, size int) []*Flight {
 func (req *request) leave(taken []*Flight) []*Flight {
 	for _, f := range req.flights {
 		if f.request == req {
-			f.request = nil
+			f.leaveRequest()
 			taken = append(taken, f)
 		}
 	}
@@ -223,6 +255,19 @@ func (req *request) leave(taken []*Flight) []*Flight {
 		req.lane = nil
 	}
 	return taken
+}
+
+// leaveRequest takes f out of its request, if it has one. The caller holds the queue's lock.
+func (f *Flight) leaveRequest() {
+	req := f.request
+	if req == nil {
+		return
+	}
+	f.request = nil
+	req.members--
+	if req.members == 0 {
+		close(req.withdrawn)
+	}
 }
 
 // parentOf returns a call of a loader that is waiting for one of flights, or nil.

@@ -83,15 +83,16 @@ func (r *Runner) loadGoodKeys(failed *call) breaker.Outcome {
 // loadGoodKey calls the cache's own loader, within the ceiling. It takes no lease and
 // stores nothing.
 func (r *Runner) loadGoodKey(failed *call, good goodKey) (outcome breaker.Outcome, timedOut bool) {
-	permit, err := seam.Reveal(r.cfg.Limiter).Admit(seam.Request{
+	permit := r.admitAndStart(seam.Request{
 		Partition: failed.flights[0].miss.Partition,
 		ExtraWait: recheckWait, Parent: failed.parent.permitAt(r.cfg.Limiter), Stopped: r.cfg.Tasks.Context().Done(),
 	})
 	r.rechecks.started.Add(1)
-	if err != nil {
+	if permit == nil {
 		return breaker.Neutral, false
 	}
 	if r.cfg.Health.hangs(good.miss.ID) {
+		permit.Discount()
 		permit.Release()
 		return breaker.Failure, true
 	}
@@ -99,7 +100,8 @@ func (r *Runner) loadGoodKey(failed *call, good goodKey) (outcome breaker.Outcom
 	good.miss.span = failed.flights[0].miss.span
 	c := r.callWithoutLease(good.values, good.miss, permit)
 	c.parent, c.isRecheck = failed.parent, true
-	if _, err = r.callLoader(c); err == nil {
+	_, err := r.callLoader(c)
+	if err == nil {
 		return breaker.Success, false
 	}
 	r.rechecks.goodKeys.demote(good.miss.ID)

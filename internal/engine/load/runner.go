@@ -113,6 +113,7 @@ func (r *Runner) advance(flights []*Flight) (stillAdmitted []*Flight) {
 		s := f.state()
 		inState[s] = append(inState[s], f)
 	}
+	r.awaitTurns(inState[awaitingTurn])
 	r.startPolling(inState[awaitingLease], firstPoll)
 	r.enqueue(inState[queued])
 	return inState[admitted]
@@ -132,6 +133,11 @@ func (r *Runner) runLoad(req *request) {
 		c.tellBreaker(breaker.Neutral)
 		return
 	}
+	if !c.permit.Start(len(c.flights)) {
+		r.queueAgain(c, req)
+		return
+	}
+
 	c.setTermsOfReads()
 	heard := r.listenForLag(c)
 	rows, err := r.callLoader(c)
@@ -146,7 +152,7 @@ func (r *Runner) runLoad(req *request) {
 	r.store(c, rows)
 }
 
-// complete ends f with result. It puts keep in L1, unless keep is nil or f is detached.
+// complete ends f with result. It puts keep in L1, unless keep is nil or f is outdated.
 func (r *Runner) complete(f *Flight, result Result, keep *local.Entry) {
 	f.result = result
 	f.moveTo(done)

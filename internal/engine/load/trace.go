@@ -48,7 +48,7 @@ func (t *Trace) settle() {
 	switch took := now.Sub(t.since); t.state {
 	case awaitingLease:
 		t.spent.Lease += took
-	case queued:
+	case awaitingTurn, queued:
 		t.spent.Queue += took
 	case loading:
 		t.spent.Loader += took

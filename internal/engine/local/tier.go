@@ -2,7 +2,7 @@
 // what has been invalidated, and which keys are being loaded.
 //
 // The three stay together because one lock orders them. An invalidation deletes
-// a key's copy and detaches its flight under the lock of the key's stripe, and
+// a key's copy and outdates its flight under the lock of the key's stripe, and
 // every write to L1 checks for that under the same lock. So a value that was
 // read before a write either reaches L1 first and is deleted, or never reaches it.
 //
@@ -150,14 +150,14 @@ func (t *Tier) keep(id keys.ID, e *Entry) {
 	t.l1.Set(id, unsafe.Pointer(e), size, e.Absent())
 }
 
-// Drop invalidates a key. Its flight goes on for those who are waiting, but later
+// Drop invalidates a key. A load that is running goes on for those who are waiting, but later
 // callers start another.
 func (t *Tier) Drop(id keys.ID) {
 	s := t.stripe(id)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t.drops[id.Hash%dropGroups].Add(1)
-	s.detachAll(id)
+	s.outdateAll(id)
 	t.l1.Delete(id)
 	s.endWatch(id)
 }

@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"strings"
 
 	"github.com/redis/go-redis/v9"
 )
@@ -68,3 +69,12 @@ func (infoCmd) NoRetry() bool   { return true }
 func (numSubCmd) NoRetry() bool { return true }
 
 func newInfoCmd(ctx context.Context) infoCmd { return infoCmd{redis.NewStringCmd(ctx, "info")} }
+
+// mayHaveImported reports false only if the server says that it has been asked to import no slot.
+func (n *Node) mayHaveImported() bool {
+	ctx, cancel := n.connectContext()
+	defer cancel()
+	stats := infoCmd{redis.NewStringCmd(ctx, "info", "commandstats")}
+	n.exec(ctx, []redis.Cmder{stats})
+	return stats.Err() != nil || strings.Contains(stats.Val(), "cmdstat_cluster|migration:")
+}

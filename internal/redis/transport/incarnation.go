@@ -28,6 +28,8 @@ type Incarnation struct {
 	// ClockFellBack says that its entries may have been stamped by a clock that
 	// was ahead of its own, and so look younger than they are.
 	ClockFellBack bool
+	// MayHaveRestarted says that it has imported slots, so its Predecessor may be its own earlier run.
+	MayHaveRestarted bool
 	// ID is random. It tells apart incarnations whose ServerInfo is the same.
 	ID string
 

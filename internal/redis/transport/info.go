@@ -18,13 +18,15 @@ type ServerInfo struct {
 	// names the stream of the former master, which it has below ForkOffset.
 	Predecessor string
 	ForkOffset  int64
-	// BeganEmpty says that it read nothing from disk or from another server.
+	// BeganEmpty says that it read nothing from disk or from a master. It may have imported slots.
 	BeganEmpty bool
 
 	role               string // Empty if the server names none.
 	loading, clustered bool
 	// tellsPromotions says that Predecessor, ForkOffset and Offset can be relied on.
 	tellsPromotions bool
+	// canImport says that it has CLUSTER MIGRATION IMPORT, whose bytes Redis counts as replication.
+	canImport bool
 }
 
 // miniredisInfo matches the whole INFO of miniredis, which many programs use in
@@ -52,7 +54,11 @@ func parseInfo(text string) ServerInfo {
 		}
 		return field(name)
 	}
-	wasReplica := number("total_net_repl_input_bytes") > 0
+	canImport := field("cluster_enabled") == "1" && field("mem_cluster_slot_migration_input_buffer") != ""
+	// A promoted replica keeps its second offset for an hour after its own last replica has left.
+	// Whoever has writes to send again has long noticed the promotion by then.
+	onlyImported := canImport && field("second_repl_offset") == "-1" && field("role") == "master"
+	wasReplica := number("total_net_repl_input_bytes") > 0 && !onlyImported
 	info := ServerInfo{
 		RunID:      id("run_id"),
 		Stream:     id("master_replid"),
@@ -61,6 +67,7 @@ func parseInfo(text string) ServerInfo {
 		role:       field("role"),
 		loading:    field("loading") == "1",
 		clustered:  field("cluster_enabled") == "1",
+		canImport:  canImport,
 	}
 	// Dragonfly has no run ID, but takes a new replication ID at each start. A
 	// replica repeats its master's, so there it identifies nothing.

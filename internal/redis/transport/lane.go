@@ -2,6 +2,7 @@ package transport
 
 import (
 	"errors"
+	"runtime"
 	"sync"
 	"time"
 
@@ -16,6 +17,8 @@ const (
 const (
 	// maxQueued is the most ops that may wait in a lane.
 	maxQueued = 1 << 18
+	// turnsPerTrip is how often a sender may queue for a processor in an ordinary round trip.
+	turnsPerTrip = 3
 	// warnAgainAfter is the shortest time between two warnings that a lane sheds reads.
 	warnAgainAfter = time.Minute
 )
@@ -39,6 +42,9 @@ type lane struct {
 	pacing     bool          // One of them is waiting for the time to leave.
 	leftAt     mono.Time     // When the last round trip began.
 	tripTime   time.Duration // How long round trips have taken lately.
+	// turnTime is how long a goroutine has lately waited for a processor, while the queue was long.
+	turnTime   time.Duration
+	timingTurn bool
 	// lastAnswered is when the latest round trip that Redis has answered began.
 	lastAnswered mono.Time
 	timingOut    bool // Redis has answered none since the last timeout.
@@ -109,11 +115,27 @@ func (l *lane) refusalLocked(ops []*Op) error {
 
 func isRead(c *Command) bool { return c.Verb == Get || (c.Bytes > 0 && !c.Writes) }
 
-// isBehindLocked reports whether a call that came now would wait for more than a
-// Timeout before it was sent.
+// isBehindLocked reports whether a call that came now would wait for more than a Timeout
+// before it was sent, and Redis or the network is to blame. If this process is short of CPU,
+// a load would be no quicker.
 func (l *lane) isBehindLocked() bool {
-	turns := l.queue.trips / float64(max(l.senders, minSenders))
-	return turns >= 1 && turns*float64(l.tripTime) > float64(l.node.common.Timeout)
+	rounds := l.queuedRoundsLocked()
+	return rounds >= 1 && rounds*float64(l.tripTime-turnsPerTrip*l.turnTime) > float64(l.node.common.Timeout)
+}
+
+// queuedRoundsLocked returns how many round trips each sender has ahead of it.
+func (l *lane) queuedRoundsLocked() float64 {
+	return l.queue.trips / float64(max(l.senders, minSenders))
+}
+
+// timeTurn measures one pass through the scheduler's queue.
+func (l *lane) timeTurn() {
+	began := mono.Now()
+	runtime.Gosched()
+	took := mono.Now().Sub(began)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.turnTime, l.timingTurn = max(took, l.turnTime-l.turnTime/4), false
 }
 
 func (l *lane) mayWarnLocked() bool {
@@ -153,6 +175,9 @@ func (l *lane) take(dst []*Op) (ops []*Op, bytes int) {
 		}
 	}
 	l.inFlight++
+	if !l.timingTurn && l.queuedRoundsLocked() >= 0.5 {
+		l.timingTurn = l.node.common.Tasks.Go(l.timeTurn)
+	}
 	if len(l.queue.calls) > 0 {
 		l.followDistanceLocked()
 		l.work.Signal() // Another sender can take the rest.

@@ -250,6 +250,7 @@ func (m *monitor) updateIncarnation(info ServerInfo, clock clockReading, afterGa
 	}
 	m.wasReplica = false
 	next := newIncarnation(info, clock, n.common.Events.NewHistory())
+	next.MayHaveRestarted = info.canImport && info.Predecessor != "" && n.mayHaveImported()
 	if clockFellBack {
 		next.ClockFellBack = true
 		n.common.horizon.Store(min(n.common.horizon.Load(), latestStamp))

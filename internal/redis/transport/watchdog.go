@@ -1,11 +1,15 @@
 package transport
 
 import (
+	"runtime"
 	"sync"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
 )
+
+// graceTurns is how many turns on a processor a round trip may need, with a new connection.
+const graceTurns = 10
 
 // watchdog calls onTimeout when the time between start and stop exceeds limit.
 //
@@ -21,11 +25,16 @@ type watchdog struct {
 	timerRunning bool
 	phase        watchdogPhase
 	phaseEnds    mono.Time
+	turnsLeft    int
 }
 
 // A wait has two phases, and the second starts when the end of the first is
 // noticed. If it was this process that stood still, and not Redis, the reply is
 // waiting in the socket, and the second phase is its chance to be read.
+//
+// In a process that is short of CPU, whoever is to read the reply queues behind other goroutines,
+// while timers fire on time. So at the end, the watchdog goes through that queue itself a few
+// times. That takes microseconds unless it is the process that is slow.
 type watchdogPhase uint8
 
 const (
@@ -46,7 +55,7 @@ func (w *watchdog) start() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now, firstPhase := mono.Now(), w.limit-w.limit/10
-	w.phase, w.phaseEnds = waiting, now.Add(firstPhase)
+	w.phase, w.phaseEnds, w.turnsLeft = waiting, now.Add(firstPhase), graceTurns
 	if !w.timerRunning {
 		w.timerRunning = true
 		w.timer.Reset(firstPhase)
@@ -66,6 +75,13 @@ func (w *watchdog) stop() (inTime bool) {
 func (w *watchdog) close() { w.timer.Stop() }
 
 func (w *watchdog) timerFired() {
+	for w.check() {
+		runtime.Gosched()
+	}
+}
+
+// check moves the wait on. It reports whether to check again after a turn in the scheduler's queue.
+func (w *watchdog) check() (yield bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	now := mono.Now()
@@ -77,8 +93,12 @@ func (w *watchdog) timerFired() {
 	case w.phase == waiting:
 		w.phase, w.phaseEnds = lastTenth, now.Add(w.limit/10)
 		w.timer.Reset(w.limit / 10)
+	case w.turnsLeft > 0:
+		w.turnsLeft--
+		return true
 	default:
 		w.phase, w.timerRunning = idle, false
 		w.onTimeout()
 	}
+	return false
 }

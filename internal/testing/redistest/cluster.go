@@ -203,6 +203,28 @@ func (c *Cluster) MoveSlots(to *Server, slots ...int) {
 	c.moveSlots(to, slots, func() {})
 }
 
+// ImportSlots is MoveSlots by CLUSTER MIGRATION IMPORT, on a server that has it, as Redis has from 8.4.
+func (c *Cluster) ImportSlots(to *Server, slots ...int) {
+	c.tb.Helper()
+	if !strings.Contains(to.text("CLUSTER", "INFO"), "cluster_slot_migration_active_tasks") {
+		c.MoveSlots(to, slots...)
+		return
+	}
+	ranges := map[*Server][]any{} // One import takes from one master.
+	for _, slot := range slices.Compact(slices.Sorted(slices.Values(slots))) {
+		if from := c.owner(slot); from != to {
+			ranges[from] = append(ranges[from], slot, slot)
+		}
+	}
+	for _, slots := range ranges {
+		task := to.text(append([]any{"CLUSTER", "MIGRATION", "IMPORT"}, slots...)...)
+		Eventually(c.tb, "the import to end", func() bool {
+			return strings.Contains(to.text("CLUSTER", "MIGRATION", "STATUS", "ID", task), "completed")
+		})
+		c.awaitAgreement()
+	}
+}
+
 // MoveSlotSlowly is MoveSlots for one slot, and calls midway when the move has
 // begun: keys that exist are still with the old master, and new ones go to the new.
 func (c *Cluster) MoveSlotSlowly(to *Server, slot int, midway func()) {

@@ -5,6 +5,7 @@ package topology_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -167,6 +168,12 @@ func TestClusterFailoverLosesNoInvalidation(t *testing.T) {
 
 func TestMovingSlotsLoseNoInvalidation(t *testing.T) {
 	t.Parallel()
+	t.Run("key by key", func(t *testing.T) { checkMovingSlots(t, (*redistest.Cluster).MoveSlots) })
+	t.Run("by import", func(t *testing.T) { checkMovingSlots(t, (*redistest.Cluster).ImportSlots) })
+}
+
+func checkMovingSlots(t *testing.T, move func(*redistest.Cluster, *redistest.Server, ...int)) {
+	t.Parallel()
 	c := redistest.StartCluster(t)
 	p := harness.StartPair(t, c.Client, harness.LongTimeout)
 	ctx, keys, idle := t.Context(), harness.Sequence(0, 30), harness.Sequence(100, 30)
@@ -195,7 +202,7 @@ func TestMovingSlotsLoseNoInvalidation(t *testing.T) {
 	fleet, first, added := []*harness.Process{p.Writer, p.Reader}, c.Masters()[0], c.AddMaster()
 	reads, stopWrites := harness.StartReads(t, fleet, 100, harness.Uniform(len(keys))), harness.StartWrites(t, fleet, p.DB, 40, harness.Uniform(len(keys)))
 	for masters, to := range []*redistest.Server{added, first} { // The added one is emptied again.
-		c.MoveSlots(to, slots...)
+		move(c, to, slots...)
 		redistest.Eventually(t, "both to follow", func() bool {
 			return !slices.ContainsFunc(fleet, func(p *harness.Process) bool { return len(p.Stats().L2.Nodes) != 4-masters || !p.Connected() })
 		})
@@ -212,6 +219,23 @@ func TestMovingSlotsLoseNoInvalidation(t *testing.T) {
 		t.Errorf("%d entries that only moved were loaded again", late.Loads().Total)
 	}
 	p.CheckNewProcess(t, c.Client(), keys...)
+}
+
+func TestImportDoesNotMakeARestartPassForAFailover(t *testing.T) {
+	t.Parallel()
+	c := redistest.StartCluster(t, "--cluster-replica-no-failover", "yes")
+	p, shard := harness.StartPair(t, c.Client, harness.LongTimeout), otherMaster(c, controlKey)
+	key := slices.IndexFunc(harness.Sequence(0, 100), func(key int) bool { return c.ServerFor(entryKey(key)) == shard })
+	p.AwaitRows(t, "a load", key)
+	shard.Snapshot()
+	p.Write(t, key)
+	for _, q := range []*harness.Process{p.Writer, p.Reader} { // Nobody is left to see the restart.
+		must(t, errors.Join(q.Close(), q.Store.Close()))
+	}
+	shard.RestartFromSnapshot()
+	c.Settle()
+	c.ImportSlots(shard, c.Slot(controlKey))
+	p.CheckNewProcess(t, c.Client(), key)
 }
 
 func TestEntriesDoNotGrowYoungerOnAShardWithASlowerClock(t *testing.T) {
