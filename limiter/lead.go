@@ -24,7 +24,7 @@ type lead struct {
 }
 
 func (a *lead) observe(away, busy time.Duration) {
-	a.away += (away - a.away) / leadMemory
+	a.away += max((away-a.away)/2, (away-a.away)/leadMemory) // Redis may slow down at once, and reads must not wait to learn that.
 	a.busy += (busy - a.busy) / leadMemory
 }
 

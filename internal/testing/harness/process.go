@@ -33,6 +33,8 @@ type Settings struct {
 	Distance time.Duration
 	Budget   string // If it is set, the limiter's figures are for all processes with this name.
 	Batched  bool   // The loader is LoadMany.
+	// Finish, if it is set, may change the cache's configuration once that is complete.
+	Finish func(*Config)
 }
 
 // Process stands for one process of a service: a cache with its own store and
@@ -81,6 +83,9 @@ func StartProcess(tb testing.TB, client redis.UniversalClient, db *Database, s S
 	}
 	Must(tb, err)
 	cfg.L2, p.Limiter = p.Store, cfg.Limiter
+	if s.Finish != nil {
+		s.Finish(&cfg)
+	}
 	p.Cache, err = tiered.New(cfg)
 	Must(tb, err)
 	tb.Cleanup(func() { Must(tb, p.Close()) })

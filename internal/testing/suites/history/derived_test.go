@@ -84,6 +84,7 @@ func (h *history) addDerivedMember(tb testing.TB, d harness.Deployment, name str
 		if setLoader(&cfg, below); adjust != nil {
 			adjust(i+1, &cfg)
 		}
+		m.log.watch(&cfg)
 		c, err := tiered.New(cfg)
 		harness.Must(tb, err)
 		tb.Cleanup(func() { harness.Must(tb, c.Close()) })

@@ -130,6 +130,7 @@ func (set fleetSet) runRound(t *testing.T, seed uint64, length time.Duration, d 
 		tl := harness.NewTimeline(began, injector.Outages, stalls.All())
 		for _, f := range fleets {
 			f.check(t, tl)
+			f.checkRefusals(t, tl)
 			f.checkDerivedWereCached(t, all)
 		}
 		for _, p := range processes {
@@ -187,6 +188,8 @@ func shortTTLFleet(tb testing.TB, d harness.Deployment) *history {
 	h.addMember(tb, d, "short", h.withFilter, harness.Batched)
 	h.addMember(tb, d, "short, no L1", harness.WithoutL1)
 	h.addMember(tb, d, "short, strict", harness.Strict)
+	// It has nothing to fall back on, and would leave its slot idle if it held that while it asks Redis.
+	h.addMember(tb, d, "short, distant, one slot", harness.Strict, func(s *harness.Settings) { s.Distance, s.Limiter.MaxInFlight = 30*time.Millisecond, 1 })
 	return h
 }
 
@@ -223,6 +226,7 @@ type member struct {
 	*harness.Process
 	name        string
 	cfg         tiered.Config[int, harness.Row]
+	log         *loadLog
 	derived     []level        // The caches that are built on the process's own, lowest first.
 	undelivered []*writeRecord // The history's lock guards it.
 }
@@ -253,7 +257,9 @@ func (h *history) addMember(tb testing.TB, d harness.Deployment, name string, op
 		option(&s)
 	}
 	s.Store.Logger = slog.New(slog.NewTextHandler(memberLog{h, name}, nil))
-	h.members = append(h.members, &member{Process: d.Start(tb, h.db, s), name: name, cfg: s.Cache})
+	log := new(loadLog)
+	s.Finish = log.watch
+	h.members = append(h.members, &member{Process: d.Start(tb, h.db, s), name: name, cfg: s.Cache, log: log})
 }
 
 // memberLog keeps what a store logs, for the report of a violation.
