@@ -5,17 +5,19 @@
 //
 //	      ┌─ another holds the lease ─┐
 //	      ▼                           │
-//	awaitingLease ─► queued ─► admitted ─► loading ─► storing ─► done
-//	                   ▲                      │
-//	                   └─ a batch is halved ──┘
+//	awaitingLease ─► queued ─────► admitted ─► loading ─► storing ─► done
+//	                 ▲ ▲ ▲            │           │
+//	awaitingTurn ────┘ │ └─ no slot ──┘           │
+//	                   └─── a batch is halved ────┘
 //
 // It is done early if it is refused, if the loader fails, or if another process
 // puts the result in Redis first.
 //
-// A flight starts as queued, unless its read saw a live lease or it is a refresh.
+// A flight starts as queued, unless its read saw a live lease, it is a refresh, or it must wait its turn.
 // The steps are in these files:
 //
 //	join.go     start          Join the key's flight, or start one.
+//	turns.go    awaitingTurn   Wait for the key's earlier load, which a write has outdated.
 //	lease.go    awaitingLease  Poll Redis for the result of the lease's holder.
 //	found.go    awaitingLease  Take an entry that Redis has by now.
 //	queue.go    queued         Form batches with the other flights that wait.

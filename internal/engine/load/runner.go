@@ -122,7 +122,7 @@ func (r *Runner) advance(flights []*Flight) (stillAdmitted []*Flight) {
 // runLoad takes the flights of one request from queued to done.
 func (r *Runner) runLoad(req *request) {
 	// The permit comes before the lease, so that a load which is only queueing
-	// does not keep other processes waiting.
+	// does not keep other processes waiting. The slot comes after it.
 	c := r.admit(req)
 	if c == nil {
 		return

@@ -1,5 +1,6 @@
 // Package overload_test measures the Redis tier at a distance, with large values,
-// with many caches, through short stalls and after it has lost its entries.
+// with many caches, through short stalls and after it has lost its entries, and how many
+// reads are answered in ordinary trouble.
 // It has only benchmarks.
 package overload_test
 
