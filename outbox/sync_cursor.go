@@ -11,7 +11,7 @@ import (
 // giving it a position would cost a commit, and a race with the relay.
 type cursor struct {
 	position int64
-	early    map[int64]bool // The IDs of those that had no position, of which there are under batchRows.
+	early    map[row]bool // Those that had no position, of which there are under batchRows.
 	// Positions and IDs are used again after a database has lost commits. These two tell.
 	witness witness
 	server  int64
@@ -73,15 +73,15 @@ func (w *syncWorker) read(ctx context.Context, c *cursor, floor func(state) int6
 	}
 	switch {
 	case b.isLast:
-		b.rows, b.next.early = append(b.rows, unnumbered...), make(map[int64]bool, len(unnumbered))
+		b.rows, b.next.early = append(b.rows, unnumbered...), make(map[row]bool, len(unnumbered))
 		for _, r := range unnumbered {
-			b.next.early[r.id] = true
+			b.next.early[r] = true
 		}
 	case to == s.last: // There are too many to remember.
 		t.scanner = scanner{pollEvery: math.MaxInt64, backlog: 1} // It sweeps, and does not count them.
 		err = t.number(ctx, &s)
 	}
-	b.rows = slices.DeleteFunc(b.rows, func(r row) bool { return c.early[r.id] })
+	b.rows = slices.DeleteFunc(b.rows, func(r row) bool { return c.early[r] })
 	return b, err
 }
 

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/task"
 )
 
@@ -19,8 +20,10 @@ const (
 	lifeSignEvery = relayPatience / 4
 	// maxAsks is the most requests in one round. A process has one at a time, and repeats it.
 	maxAsks = 10_000
-	// maxSentRows is the most rows that the relay remembers Sync to have sent.
-	maxSentRows = 4 * pageRows
+	// maxSentRows is the most rows that the relay remembers Sync to have sent. It believes that for
+	// sentRowsLast, since a row that it had passed already stays on the list, and IDs may come again.
+	maxSentRows  = 4 * pageRows
+	sentRowsLast = 5 * time.Second
 )
 
 // The kinds of message, which docs/format.md describes.
@@ -39,8 +42,8 @@ func message(kind string, relay int64, ask uint64) string {
 type syncPeers struct {
 	run  runsView
 	term int64 // The ID under which this process is the relay, or last was.
-	// sentRows has the IDs of rows that Sync has delivered in this term, and the relay has yet to reach.
-	sentRows  map[int64]bool
+	// sentRows says, by ID, when Sync delivered the rows that the relay has yet to reach in this term.
+	sentRows  map[int64]mono.Time
 	sentLoose map[string]looseness // The spellings in which they were delivered.
 
 	relay int64 // The relay's ID, by the latest word of Run or of the database. Zero if there is none.
@@ -258,10 +261,11 @@ func (s *syncer) noteSent(b batch, loose map[string]looseness) {
 		return
 	}
 	if p.sentRows == nil || len(p.sentRows)+len(b.rows) > maxSentRows || !maps.Equal(loose, p.sentLoose) {
-		p.sentRows, p.sentLoose = map[int64]bool{}, loose
+		p.sentRows, p.sentLoose = map[int64]mono.Time{}, loose
 	}
+	now := mono.Now()
 	for _, r := range b.rows {
-		p.sentRows[r.id] = true
+		p.sentRows[r.id] = now
 	}
 }
 
@@ -273,9 +277,10 @@ func (s *syncer) unsent(by *relay, rows []row) []row {
 	if by.id != p.term || len(p.sentRows) == 0 || !maps.Equal(p.sentLoose, loosest(p.sentLoose, by.loose)) {
 		return rows
 	}
+	now := mono.Now()
 	return slices.DeleteFunc(slices.Clone(rows), func(r row) bool {
-		sent := p.sentRows[r.id]
+		at, sent := p.sentRows[r.id]
 		delete(p.sentRows, r.id)
-		return sent
+		return sent && now.Sub(at) < sentRowsLast
 	})
 }

@@ -38,7 +38,7 @@ func (w *syncWorker) serve(ctx context.Context, r *syncRound) error {
 	delivered, err := w.deliver(ctx, r.isAwaited)
 	stopSignalling()
 	w.answer(ctx, r.asks, delivered)
-	if err != nil || r.callers.Load() == 0 || (delivered && w.catchUp(ctx)) {
+	if err != nil || (r.callers.Load() == 0 && !w.link.Holding()) || (delivered && w.catchUp(ctx)) {
 		return err
 	}
 	for r.callers.Load() > 0 {

@@ -165,6 +165,32 @@ func TestSyncDoesWithoutARelayThatIsSilent(t *testing.T) {
 	}
 }
 
+// A busy machine may make the relay seem silent, and so this tries again.
+func TestSyncLeavesItsQueriesToARelayThatIsSlow(t *testing.T) {
+	w := onAny(t)
+	w.install(usersWatch)
+	relaysDB, ownDB := w.database.Open(t), w.database.Open(t)
+	relaysDB.SetMaxOpenConns(1)
+	w.startRelay(options{db: relaysDB})
+	p := w.startListener(options{db: ownDB})
+	must(t, ownDB.Close())
+	redistest.Eventually(t, "Sync to wait for the relay", func() bool {
+		p.read(1)
+		only, err := relaysDB.Conn(t.Context())
+		must(t, err)
+		name := fmt.Sprint("name ", lastName.Add(1))
+		w.rename(1, name)
+		time.AfterFunc(700*time.Millisecond, func() { _ = only.Close() })
+		if p.box.Sync(t.Context()) != nil {
+			return false
+		}
+		if got := p.read(1); got != name {
+			t.Errorf("After Sync, the user is %q, want %q.", got, name)
+		}
+		return true
+	})
+}
+
 func TestSyncCoversALargeWrite(t *testing.T) {
 	onEach(t, engines, func(t *testing.T, w *world) {
 		w.install(usersWatch)
