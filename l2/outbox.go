@@ -106,10 +106,12 @@ func (l *outboxLink) Suspend(caches []string) {
 	}
 }
 
-func (l *outboxLink) Classify(cache string, classes seam.Classes) {
+func (l *outboxLink) Classify(cache string, classes seam.Classes, anyKey bool) {
 	if ns, err := l.namespaces.getOrCreate(cache); err == nil {
 		ns.classes.Store(&classes)
-		ns.caches.notify(seam.Listener.Distrust) // Each copy is read again, and so gets its new tags.
+		if anyKey || slices.ContainsFunc(ns.caches.all(), func(c *attachedCache) bool { return c.FreeText }) {
+			ns.caches.notify(seam.Listener.Distrust)
+		}
 	}
 }
 

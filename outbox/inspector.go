@@ -115,6 +115,7 @@ func (p *process) inspect(ctx context.Context, every time.Duration) error {
 		}
 		in.registry, in.queue, in.spent = registry, registry, 0
 		maps.DeleteFunc(in.findings, func(name string, _ finding) bool { return !isRegistered(registry, name) })
+		maps.DeleteFunc(in.spellings.types, func(name string, _ [][]keyType) bool { return !isRegistered(registry, name) })
 	}
 	var err error
 	for len(in.queue) > 0 && err == nil && mono.Now().Sub(began) < inspectFor {

@@ -3,7 +3,6 @@ package outbox
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -44,8 +43,7 @@ type column struct {
 	name, typ string
 	virtual   bool // Triggers cannot read it.
 	collation collation.Kind
-	// spelling matches the one text that a trigger writes for a value, if the database reads others as that value too.
-	spelling *regexp.Regexp
+	keyType   keyType
 }
 
 func (s schema) findColumn(l layout, name string) (column, bool) {

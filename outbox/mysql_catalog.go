@@ -79,7 +79,7 @@ func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, er
 	for _, f := range facts {
 		switch f.kind {
 		case "column":
-			l.columns = append(l.columns, column{name: f.name, typ: f.value, collation: m.collationOf(f.detail), spelling: spellingOf(f.value)})
+			l.columns = append(l.columns, column{name: f.name, typ: f.value, collation: m.collationOf(f.detail), keyType: keyTypeOf(f.value)})
 			l.marks = append(l.marks, vitalMark("column "+f.name, growingPart.ReplaceAllString(f.value, "$1")))
 			for _, label := range enumLabel.FindAllString(f.value, -1) {
 				l.marks = append(l.marks, vitalMark("label "+f.name+label, ""))

@@ -54,7 +54,7 @@ UNION ALL SELECT 'outdated', name, 'has an owner who may not add a partition', N
 	for _, f := range facts {
 		switch sentence := fmt.Sprintf("table %q %s", f.name, f.value); f.kind {
 		case "column":
-			col := column{name: f.name, typ: f.value, virtual: f.detail == "virtual", spelling: spellingOf(f.value)}
+			col := column{name: f.name, typ: f.value, virtual: f.detail == "virtual", keyType: keyTypeOf(f.value)}
 			if f.detail == "loose" || strings.HasPrefix(f.value, "citext") {
 				col.collation = collation.Any
 			}

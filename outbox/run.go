@@ -41,7 +41,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	now := mono.Now()
 	p := &process{Outbox: o, link: link, timing: *seam.Reveal(o), restUntil: now, repairer: repairer{nextRepair: now, nextFinish: now}}
 	p.clearedFor = map[string]witness{}
-	p.inspector = inspector{findings: map[string]finding{}, spellings: newSpellings(now), nextPass: now}
+	p.inspector = inspector{findings: map[string]finding{}, spellings: newSpellings(), nextPass: now}
 	p.follower = follower{link: link, spellings: p.inspector.spellings}
 	defer p.repairer.wait()
 	defer p.stop(ctx)

@@ -26,7 +26,7 @@ UNION ALL SELECT 'part', i.name, p.name, p.coll FROM pragma_index_list(%[1]s) i,
 		case "column":
 			l.columns = append(l.columns, column{name: f.name, typ: f.value})
 			if strings.Contains(strings.ToLower(f.value), "int") { // It compares a UUID as a text.
-				l.columns[len(l.columns)-1].spelling = plainInteger
+				l.columns[len(l.columns)-1].keyType = integerKey
 			}
 			l.marks = append(l.marks, vitalMark("column "+f.name, fmt.Sprint(f.value, len(l.columns))))
 		case "table":

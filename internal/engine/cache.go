@@ -84,7 +84,7 @@ func (c *Cache) connect(cfg Config, keyFormat keyFormat, tier *local.Tier) error
 	if cfg.L2 != nil {
 		staleFor := max(cfg.StaleWhileRevalidate, cfg.Fallback.Window())
 		attached := seam.Cache{
-			Name: cfg.Name, Version: version, Owner: &c.ready, Tagged: cfg.Tags != nil, LoadTimeout: cfg.LoadTimeout,
+			Name: cfg.Name, Version: version, Owner: &c.ready, Tagged: cfg.Tags != nil, FreeText: keyFormat.HasFreeText(), LoadTimeout: cfg.LoadTimeout,
 			Trust: c.l1.TTL(), Listener: here, Warn: c.warnings.Add, ReplicaLag: cfg.ReplicaLag,
 			Lifetime: cfg.TTL + min(staleFor, math.MaxInt64-cfg.TTL), // The sum must not overflow.
 		}

@@ -26,6 +26,16 @@ func (f *Format) Fits(text string) bool {
 	return true
 }
 
+// HasFreeText reports whether some part of a key may have any text, as a string does.
+func (f *Format) HasFreeText() bool {
+	for i := range f.plan.written {
+		if f.plan.written[i].fits("any text") {
+			return true
+		}
+	}
+	return len(f.plan.written) == 0
+}
+
 func (p *part) fits(text string) bool {
 	var buf [20]byte
 	switch p.kind {

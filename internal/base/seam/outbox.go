@@ -29,7 +29,8 @@ type OutboxLink interface {
 	Suspend(caches []string)
 
 	// Classify gives the entries of a cache further tags in this process, those that are stored already too.
-	Classify(cache string, classes Classes)
+	// Copies in L1 are read again for that if the keys have free text, or if anyKey is set.
+	Classify(cache string, classes Classes, anyKey bool)
 	// Doubt makes misses, in every process, of the caches' entries whose loads were running
 	// at any time between from and now. from is a RedisTime.
 	Doubt(ctx context.Context, caches []string, from int64) error

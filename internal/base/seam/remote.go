@@ -38,6 +38,8 @@ type Cache struct {
 	LoadTimeout time.Duration
 	// ReplicaLag is how long after a write the cache's loader may still read the old row.
 	ReplicaLag time.Duration
+	// FreeText says that some part of its keys may have any text, as a string does.
+	FreeText bool
 	// Tagged says that the cache gives its values tags.
 	Tagged   bool
 	Listener Listener

@@ -115,11 +115,41 @@ func testMisspelt(t *testing.T, w *world, typ, code string) {
 	w.startRelay(options{})
 	cache := w.startListener(options{}).newPasses("passes", nil)
 	must(t, cache.WaitReady(t.Context()))
-	for _, want := range []string{"valid", "revoked"} {
+	// The first value is left in Redis by a process that runs no outbox.
+	first := w.start(options{stopped: true}).newPasses("passes", nil)
+	must(t, first.WaitReady(t.Context()))
+	first.hold(code, "valid")
+	for _, want := range []string{"revoked", "valid"} {
 		w.exec("UPDATE passes SET state = '" + want + "'")
 		redistest.Eventually(t, "the pass to be "+want, func() bool {
 			state, _ := cache.Get(t.Context(), code)
 			return state == want
 		})
 	}
+}
+
+func TestKeyThatIsNoMisspeltIntegerIsKept(t *testing.T) {
+	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+		w.exec("CREATE TABLE passes (code integer, state text)", "INSERT INTO passes VALUES (7, 'valid'), (-8, 'valid'), ('all', 'valid')")
+		p := w.startRelay(options{watches: []outbox.Watch{{Table: "passes", Cache: "passes", Key: []string{"code"}}}})
+		cache := p.newPasses("passes", nil)
+		must(t, cache.WaitReady(t.Context()))
+		changeAndRead := func(state string) {
+			w.exec("UPDATE passes SET state = '" + state + "' WHERE code = 7")
+			redistest.Eventually(t, "a misspelt key to follow", func() bool {
+				got, _ := cache.Get(t.Context(), "+7")
+				return got == state
+			})
+		}
+		changeAndRead("a")
+		for _, code := range []string{"-8", "all"} {
+			cache.hold(code, "valid")
+		}
+		changeAndRead("b")
+		for _, code := range []string{"-8", "all"} {
+			if r, err := cache.Lookup(t.Context(), code); err != nil || r.Source == tiered.SourceLoader {
+				t.Errorf("Key %q was not kept: %+v, %v", code, r, err)
+			}
+		}
+	})
 }
