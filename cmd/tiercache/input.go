@@ -2,8 +2,11 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"iter"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,11 +26,12 @@ type input struct {
 	noun   string // "key" or "tag".
 	maxLen int
 
-	given int
+	given, readings int
 	// texts has every reading of what was given. Spaces or quotes around a line may be
 	// part of the key, or an editor may have added them. To invalidate a key needlessly
 	// costs one load, so all the readings are invalidated and none has to be guessed.
-	texts []string
+	// They are worked out again as they are sent, since a list of them all would be many times the file's size.
+	texts iter.Seq[string]
 }
 
 // read takes args, or else the lines of standard input.
@@ -56,25 +60,72 @@ func (in *input) takeArgs(args []string) error {
 		if arg == "-" { // To take it for a key would leave out the lines that were meant.
 			return usagef(`- stands for standard input, and must come alone; if you mean the %s, write '"-"'`, in.noun)
 		}
-		readings := []string{arg}
-		if text, ok := unquote(arg); ok {
-			readings = append(readings, text)
-		}
-		if shortest, ok := in.add(readings); !ok {
+		if shortest, ok := in.count(readingsOfArg(arg)); !ok {
 			return usagef("%s %d has %d bytes, and the limit is %d", in.noun, i+1, shortest, in.maxLen)
 		}
 	}
+	in.texts = in.thoseThatFit(slices.Values(args), readingsOfArg)
 	return nil
 }
 
-// add takes the readings of one argument or line, of which the last is the shortest. It fails if that is too long.
-func (in *input) add(readings []string) (shortest int, ok bool) {
+func readingsOfArg(arg string) []string {
+	if text, ok := unquote(arg); ok {
+		return []string{arg, text}
+	}
+	return []string{arg}
+}
+
+// count takes the readings of one argument or line, of which the last is the shortest. It fails if that is too long.
+func (in *input) count(readings []string) (shortest int, ok bool) {
 	if shortest = len(readings[len(readings)-1]); shortest > in.maxLen {
 		return shortest, false
 	}
 	in.given++
-	in.texts = append(in.texts, slices.DeleteFunc(readings, func(text string) bool { return len(text) > in.maxLen })...)
+	in.readings += len(slices.DeleteFunc(readings, in.tooLong))
 	return shortest, true
+}
+
+func (in *input) tooLong(text string) bool { return len(text) > in.maxLen }
+
+// thoseThatFit yields the readings of each argument or line that are not too long.
+func (in *input) thoseThatFit(given iter.Seq[string], readingsOf func(string) []string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for one := range given {
+			for _, text := range readingsOf(one) {
+				if !in.tooLong(text) && !yield(text) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// inBatches yields texts, so many at a time.
+func inBatches(texts iter.Seq[string], size int) iter.Seq[[]string] {
+	return func(yield func([]string) bool) {
+		var batch []string
+		for text := range texts {
+			if batch = append(batch, text); len(batch) == size {
+				if !yield(batch) {
+					return
+				}
+				batch = nil
+			}
+		}
+		if len(batch) > 0 {
+			yield(batch)
+		}
+	}
+}
+
+// readFile is readText for a named file.
+func readFile(path string, limit int) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", errors.Unwrap(err) // The caller names the file.
+	}
+	defer file.Close()
+	return readText(file, limit)
 }
 
 // readText follows a byte-order mark for UTF-8 or UTF-16, and turns each line ending into \n.
@@ -83,7 +134,7 @@ func readText(r io.Reader, limit int) (string, error) {
 	if len(text) > limit {
 		return "", fmt.Errorf("it has over %d MiB, which is the limit", limit>>20)
 	}
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text)), err
+	return strings.ReplaceAll(strings.ReplaceAll(string(text), "\r\n", "\n"), "\r", "\n"), err
 }
 
 func (in *input) takeLines(text string) error {
@@ -97,13 +148,15 @@ func (in *input) takeLines(text string) error {
 		if len(readings) == 0 {
 			continue
 		}
-		if shortest, ok := in.add(readings); !ok {
+		if shortest, ok := in.count(readings); !ok {
 			return fmt.Errorf("line %d has %d bytes, and the limit for a %s is %d", number, shortest, in.noun, in.maxLen)
 		}
 	}
 	if in.given == 0 {
 		return fmt.Errorf("standard input has no %ss", in.noun)
 	}
+	// SplitSeq's iterator can be used only once.
+	in.texts = func(yield func(string) bool) { in.thoseThatFit(strings.SplitSeq(text, "\n"), readingsOf)(yield) }
 	return nil
 }
 

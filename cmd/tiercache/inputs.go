@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -96,29 +97,32 @@ func (tree inputTree) addInputRows(t *table, indent string, now time.Time) {
 }
 
 // inputsOf returns, for each cache, the keys that the given ones were built from, at any depth.
-func (s *server) inputsOf(ctx context.Context, cache string, texts []string) (map[string][]string, error) {
+func (s *server) inputsOf(ctx context.Context, cache string, texts iter.Seq[string]) (map[string][]string, error) {
+	const entriesAtOnce = 100
 	byCache, seen := map[string][]string{}, map[entryName]bool{}
-	var todo []entryName
-	for _, text := range texts {
-		todo = append(todo, entryName{cache, text})
-	}
-	for len(todo) > 0 {
-		batch := todo[:min(len(todo), 100)]
-		todo = todo[len(batch):]
-		raws, err := s.getEntries(ctx, batch)
-		if err != nil {
-			return nil, err
+	for given := range inBatches(texts, batchSize) {
+		var todo []entryName
+		for _, text := range given {
+			todo = append(todo, entryName{cache, text})
 		}
-		for _, raw := range raws {
-			stored, _, _ := format.ParseEntry(raw)
-			for _, in := range stored.Inputs {
-				if name := (entryName{strings.Clone(in.Cache), strings.Clone(in.Key)}); !seen[name] {
-					seen[name], todo, byCache[name.cache] = true, append(todo, name), append(byCache[name.cache], name.key)
+		for len(todo) > 0 {
+			batch := todo[:min(len(todo), entriesAtOnce)]
+			todo = todo[len(batch):]
+			raws, err := s.getEntries(ctx, batch)
+			if err != nil {
+				return nil, err
+			}
+			for _, raw := range raws {
+				stored, _, _ := format.ParseEntry(raw)
+				for _, in := range stored.Inputs {
+					if name := (entryName{strings.Clone(in.Cache), strings.Clone(in.Key)}); !seen[name] {
+						seen[name], todo, byCache[name.cache] = true, append(todo, name), append(byCache[name.cache], name.key)
+					}
 				}
 			}
-		}
-		if len(seen) > maxPurged {
-			return nil, fmt.Errorf("the keys have over %d inputs; give fewer at a time, or clear the caches", maxPurged)
+			if len(seen) > maxPurged {
+				return nil, fmt.Errorf("the keys have over %d inputs; give fewer at a time, or clear the caches", maxPurged)
+			}
 		}
 	}
 	return byCache, nil
@@ -145,14 +149,14 @@ func (s *server) getEntries(ctx context.Context, names []entryName) (raws []stri
 }
 
 // invalidateInputs invalidates all that the keys were built from, and returns how many inputs those were.
-func (s *server) invalidateInputs(ctx context.Context, cache string, texts []string) (total int, err error) {
+func (s *server) invalidateInputs(ctx context.Context, cache string, texts iter.Seq[string]) (total int, err error) {
 	byCache, err := s.inputsOf(ctx, cache, texts)
 	if err != nil {
 		return 0, withAdvice(fmt.Errorf("nothing was invalidated: reading the inputs: %w", err), retryAdvice)
 	}
 	for inner, texts := range byCache {
 		total += len(texts)
-		err := s.deliverAll(ctx, l2.Config{}, input{noun: "input", texts: texts}, func(store *l2.Store, batch []string) error {
+		err := s.deliverAll(ctx, l2.Config{}, input{noun: "input", readings: len(texts), texts: slices.Values(texts)}, func(store *l2.Store, batch []string) error {
 			return store.Invalidate(ctx, inner, batch...)
 		})
 		if err != nil {

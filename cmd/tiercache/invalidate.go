@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
@@ -105,7 +104,7 @@ func (c *invalidateCmd) Run(ctx context.Context, t *target, con *console) error 
 	if err != nil {
 		return err
 	}
-	return con.print(delivery{Cache: c.Cache, Keys: keys.given, Entries: entries, Inputs: inputs, OtherReadings: len(keys.texts) - keys.given})
+	return con.print(delivery{Cache: c.Cache, Keys: keys.given, Entries: entries, Inputs: inputs, OtherReadings: keys.readings - keys.given})
 }
 
 func (s *server) countEntries(ctx context.Context, cache string, texts []string) (n int64, err error) {
@@ -151,7 +150,7 @@ func (c *invalidateTagsCmd) Run(ctx context.Context, t *target, con *console) er
 	if err != nil {
 		return err
 	}
-	return con.print(delivery{Cache: c.Cache, Tags: tags.given, OtherReadings: len(tags.texts) - tags.given})
+	return con.print(delivery{Cache: c.Cache, Tags: tags.given, OtherReadings: tags.readings - tags.given})
 }
 
 type clearCmd struct {
@@ -204,9 +203,9 @@ func (s *server) deliverAll(ctx context.Context, cfg l2.Config, in input, write 
 	}
 	defer store.Close()
 	delivered := 0
-	for batch := range slices.Chunk(in.texts, batchSize) {
+	for batch := range inBatches(in.texts, batchSize) {
 		if err := s.deliver(ctx, store, func() error { return write(store, batch) }); err != nil {
-			total := len(in.texts)
+			total := in.readings
 			return withAdvice(fmt.Errorf("delivery was not confirmed for %d of %s: %w", total-delivered, count(total, in.noun), err), retryAdvice)
 		}
 		delivered += len(batch)

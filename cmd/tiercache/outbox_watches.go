@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -85,17 +84,11 @@ func checkWatch(w outbox.Watch, names *strings.Replacer) error {
 }
 
 func readWatchFile(ctx context.Context, path string, con *console) ([]outbox.Watch, error) {
-	read := func(r io.Reader) (string, error) { return readText(r, maxWatchFile) }
 	text, err := con.read(ctx, func(stdin io.Reader) (string, error) {
 		if path == "-" {
-			return read(stdin)
+			return readText(stdin, maxWatchFile)
 		}
-		file, err := os.Open(path)
-		if err != nil {
-			return "", errors.Unwrap(err) // The caller names the file.
-		}
-		defer file.Close()
-		return read(file)
+		return readFile(path, maxWatchFile)
 	})
 	if err != nil {
 		return nil, err

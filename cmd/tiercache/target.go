@@ -91,25 +91,40 @@ func (s *server) check(ctx context.Context) error {
 	return nil
 }
 
+// maxPEM is the most bytes in a file of certificates, or of a key.
+const maxPEM = 16 << 20
+
 func (t *target) clientOptions() (redisclient.Options, error) {
 	options := redisclient.Options{Timeout: t.Timeout}
 	if t.TLSCA != "" {
-		pem, err := os.ReadFile(t.TLSCA)
+		pem, err := readFile(t.TLSCA, maxPEM)
 		if err != nil {
-			return options, fmt.Errorf("--tls-ca: %w", err)
+			return options, fmt.Errorf("--tls-ca: %s: %w", t.TLSCA, err)
 		}
-		if options.RootCAs = x509.NewCertPool(); !options.RootCAs.AppendCertsFromPEM(pem) {
+		if options.RootCAs = x509.NewCertPool(); !options.RootCAs.AppendCertsFromPEM([]byte(pem)) {
 			return options, fmt.Errorf("--tls-ca: %s has no certificate in PEM", t.TLSCA)
 		}
 	}
 	if t.TLSCert != "" {
-		certificate, err := tls.LoadX509KeyPair(t.TLSCert, t.TLSKey)
+		certificate, err := loadKeyPair(t.TLSCert, t.TLSKey)
 		if err != nil {
 			return options, fmt.Errorf("--tls-cert and --tls-key: %w", err)
 		}
 		options.Certificates = []tls.Certificate{certificate}
 	}
 	return options, nil
+}
+
+func loadKeyPair(certificatePath, keyPath string) (tls.Certificate, error) {
+	certificate, err := readFile(certificatePath, maxPEM)
+	if err != nil {
+		return tls.Certificate{}, fmt.Errorf("%s: %w", certificatePath, err)
+	}
+	key, err := readFile(keyPath, maxPEM)
+	if err != nil {
+		return tls.Certificate{}, fmt.Errorf("%s: %w", keyPath, err)
+	}
+	return tls.X509KeyPair([]byte(certificate), []byte(key))
 }
 
 // connectionAdvice returns the usual remedy for err, or "".

@@ -53,6 +53,8 @@ func TestTLS(t *testing.T) {
 
 	op, plain := operator{t: t, url: "rediss://" + server.Addr()}, operator{t: t, url: server.Addr()}
 	op.run("caches").want(1, "--tls-ca")
+	op.run("caches", "--tls-ca", "/dev/zero").want(2, "over 16 MiB")
+	op.run("caches", "--tls-cert", "main.go", "--tls-key", "/dev/zero").want(2, "over 16 MiB")
 	op.run("caches", "--tls-ca", "main.go").want(2, "no certificate")
 	plain.run("caches").want(1, "rediss://")
 	operator{t: t, url: "rediss://" + redistest.Start(t).Addr()}.run("caches", "--timeout=300ms").want(1, "starts with redis://")

@@ -6,7 +6,9 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,7 +17,11 @@ import (
 	"github.com/tiercache/tiercache/cmd/internal/address"
 )
 
-const probeTimeout = time.Second
+const (
+	probeTimeout   = time.Second
+	maxConnections = 100_000
+	maxBuffer      = 64 << 20
+)
 
 // Client is a client of one server, of Sentinel or of a Cluster.
 type Client struct {
@@ -60,6 +66,9 @@ func New(ctx context.Context, addr string, options Options) (*Client, error) {
 	if (options.RootCAs != nil || options.Certificates != nil) && u.Scheme != "rediss" {
 		return nil, errors.New("certificates need a URL that starts with rediss://")
 	}
+	if err := checkSizes(u.Query()); err != nil {
+		return nil, err
+	}
 	c := &Client{Name: address.Show(u), options: options}
 	switch params := u.Query(); {
 	case params.Has("master_name"):
@@ -74,6 +83,27 @@ func New(ctx context.Context, addr string, options Options) (*Client, error) {
 		return nil, err
 	}
 	return c, nil
+}
+
+// checkSizes refuses the figures for which go-redis would allocate until it panics.
+func checkSizes(params url.Values) error {
+	for name, values := range params {
+		var most int64
+		switch {
+		case strings.HasSuffix(name, "buffer_size"):
+			most = maxBuffer
+		case strings.HasSuffix(name, "pool_size"), strings.HasSuffix(name, "_conns"), name == "max_concurrent_dials":
+			most = maxConnections
+		default:
+			continue
+		}
+		for _, value := range values {
+			if n, _ := strconv.ParseInt(value, 10, 64); n > most { // go-redis reports what is no number.
+				return fmt.Errorf("%s is %d, and the limit is %d", name, n, most)
+			}
+		}
+	}
+	return nil
 }
 
 func (c *Client) server(ctx context.Context, addr string) (redis.UniversalClient, error) {

@@ -59,6 +59,8 @@ func TestBadAddressesNameTheCauseAndNoPassword(t *testing.T) {
 		"http://u:hunter2@" + addr:                                        "scheme",
 		"redis://u:hunter2@" + addr + "/x":                                "database number",
 		"redis://u:hunter2@" + addr + "x":                                 "port",
+		"redis://" + addr + "?pool_size=99999999999":                      "pool_size is 99999999999",
+		"redis://" + addr + "?read_buffer_size=99999999999":               "read_buffer_size",
 		"redis://:/hunter2@" + addr:                                       "percent-encode",
 		"redis://:?hunter2@" + addr:                                       "percent-encode",
 		"redis://:#hunter2@" + addr:                                       "percent-encode",
