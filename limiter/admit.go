@@ -51,11 +51,15 @@ func (l *Limiter) maxWait(w *waiter, request seam.Request) time.Duration {
 func (l *Limiter) enqueue(w *waiter, request seam.Request) error {
 	lane := &l.lanes[w.lane]
 	lane.push(w)
+	if w.again && l.maxWait(w, request) == 0 {
+		l.refuse(w)
+		return seam.ErrNoPlace
+	}
 	l.dispatch()
 	if w.permit != nil {
 		return nil
 	}
-	full := request.ExtraWait <= 0 && l.queued() > l.cfg.MaxQueue
+	full := request.ExtraWait <= 0 && !w.again && l.queued() > l.cfg.MaxQueue
 	secondsNeeded := (float64(lane.tokensNeeded(w)) - l.tokens.Tokens()) / l.expectedRate()
 	switch maxWait := l.maxWait(w, request); {
 	case full && l.victimFor(w) == w:

@@ -20,7 +20,8 @@ type Config struct {
 	MaxInFlight int
 	// MaxWait is the longest that a read waits for a place before it is
 	// refused, except that the later loads of a large GetMany may wait one LoadTimeout
-	// more. The default is 500ms; a negative value means no waiting.
+	// more. The round trips
+	// for its lease come on top. The default is 500ms; a negative value means no waiting.
 	MaxWait time.Duration
 	// MaxQueue is the most loads waiting for a place. The default is 10,000;
 	// a negative value means no waiting.

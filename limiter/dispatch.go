@@ -27,8 +27,11 @@ func (l *Limiter) dispatch() {
 	if l.adaptive != nil {
 		l.adaptive.Review(time.Now())
 	}
-	forStart, forGrant := l.startReady(), l.grantPlaces()
-	if again := min(cmp.Or(forStart, forGrant), cmp.Or(forGrant, forStart)); again > 0 {
+	again := l.startReady()
+	if forGrant := l.grantPlaces(); forGrant > 0 && (again == 0 || forGrant < again) {
+		again = forGrant
+	}
+	if again > 0 {
 		l.dispatchAfter(again)
 	}
 }
@@ -111,16 +114,16 @@ func (l *Limiter) next() *waiter {
 	}
 	demand, spare := l.nextDemand(), l.lanes[spareLane].first()
 	sparesTurn := demand == nil || l.grantsSinceSpare >= spareEvery-1
-	if spare != nil && sparesTurn && spareHasRoom(l.sparePlaces, l.maxPlaces()) {
+	if spare != nil && sparesTurn && spareHasRoom(l.sparePlaces, l.maxPlaces()) && spareHasRoom(l.spareSlots, l.maxSlots()) {
 		return spare
 	}
 	return demand
 }
 
-// nextDemand returns the demand lane's next waiter, or nil. The last free slot goes to the
+// nextDemand returns the demand lane's next waiter, or nil. The last free slot, and each place beyond it, goes to the
 // tenant that holds the fewest. By turns alone, one with slow loads would come to hold them all.
 func (l *Limiter) nextDemand() *waiter {
-	if l.places == l.maxPlaces()-1 {
+	if l.places >= l.maxSlots()-1 {
 		return l.lanes[demandLane].firstWithFewest(*l.placesByTenant)
 	}
 	return l.lanes[demandLane].first()

@@ -49,19 +49,19 @@ type Limiter struct {
 	// limits follows from cfg and the fleet's share. It leaves out the adaptive limit.
 	limits Limits
 
-	tokens              *rate.Limiter
-	unspentTokens       int           // Tokens that are booked for permits, but still in the bucket or yet to come.
-	slots, spareSlots   int           // Slots in use, and those among them that the spare lane took.
-	places, sparePlaces int           // The same, with the slots that are only booked.
-	placesByTenant      *tenantCounts // A pointer, for the same reason as lanes.
-	lead                lead
-	ready               *readyList
-	grantsSinceSpare    int              // Places given to other lanes since the spare lane had one.
-	lastWasNested       bool             // The last place went to the nested lane.
-	lanes               *[laneCount]lane // A pointer, so that the type stays comparable.
-	timer               *time.Timer      // Set while only time keeps the next waiter from its place.
-	loads               uint64
-	usage               seam.Usage
+	tokens                        *rate.Limiter
+	unspentTokens                 int           // Tokens that are booked for permits, but still in the bucket or yet to come.
+	slots, spareSlots             int           // Slots in use, and those among them that the spare lane took.
+	places, sparePlaces           int           // The same, with the slots that are only booked.
+	slotsByTenant, placesByTenant *tenantCounts // Pointers, for the same reason as lanes.
+	lead                          lead
+	ready                         *readyList
+	grantsSinceSpare              int              // Places given to other lanes since the spare lane had one.
+	lastWasNested                 bool             // The last place went to the nested lane.
+	lanes                         *[laneCount]lane // A pointer, so that the type stays comparable.
+	timer                         *time.Timer      // Set while only time keeps the next waiter from its place.
+	loads                         uint64
+	usage                         seam.Usage
 }
 
 // Stats is a snapshot of a limiter.
@@ -95,7 +95,7 @@ func New(cfg Config) (*Limiter, error) {
 		return nil, err
 	}
 	l := &Limiter{
-		id: lastID.Add(1), lanes: new([laneCount]lane), placesByTenant: &tenantCounts{}, ready: new(readyList),
+		id: lastID.Add(1), lanes: new([laneCount]lane), placesByTenant: &tenantCounts{}, slotsByTenant: &tenantCounts{}, ready: new(readyList),
 		tokens: rate.NewLimiter(rate.Limit(cfg.Rate), cfg.Burst),
 	}
 	l.hidden = seam.Hide[seam.Limiter](innerSide{l})

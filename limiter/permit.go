@@ -51,13 +51,8 @@ func (p *permit) Release() {
 	if p.call != nil {
 		p.call.End(time.Now())
 	}
-	if took := mono.Now().Sub(p.since); p.started {
-		l.lead.observe(p.away, took)
-	} else {
+	if !p.started {
 		l.unspentTokens--
-		if !p.turnedBack {
-			l.lead.observe(took, 0)
-		}
 	}
 	// A lender may finish before its borrower, so the slot is free only when
 	// every holder has released it.
@@ -66,6 +61,13 @@ func (p *permit) Release() {
 		l.free(p.slot, p.partition) // All holders of a slot have one tenant.
 	}
 	p.slot = nil
+	l.startReady()
+	took, starved := mono.Now().Sub(p.since), l.queued() > 0 && l.slots < l.maxSlots() && l.places+1 >= l.maxPlaces()
+	if p.started {
+		l.lead.observe(p.away, max(took, 1), starved)
+	} else if !p.turnedBack {
+		l.lead.observe(took, 0, starved)
+	}
 	l.dispatch()
 }
 
@@ -77,6 +79,7 @@ func (l *Limiter) free(s *slot, partition string) {
 	}
 	if s.inUse {
 		l.slots--
+		l.slotsByTenant.add(partition, -1)
 		if s.spare {
 			l.spareSlots--
 		}

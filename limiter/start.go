@@ -1,6 +1,7 @@
 package limiter
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -36,8 +37,8 @@ func (p *permit) Start(keys int) bool {
 	l.mu.Lock()
 	if !p.started {
 		*l.ready = slices.DeleteFunc(*l.ready, func(other *permit) bool { return other == p })
-		// Loads take longer than they did. Until more of them end, no permit is given ahead.
-		l.lead.away, p.turnedBack = 0, true
+		p.turnedBack = true
+		l.lead.turnBack(l.slots >= l.maxSlots())
 	}
 	return p.started
 }
@@ -46,7 +47,7 @@ func (p *permit) Start(keys int) bool {
 // returns when to try again if a token is lacking, and otherwise zero.
 func (l *Limiter) startReady() time.Duration {
 	for {
-		next := slices.IndexFunc(*l.ready, l.hasSlotFor)
+		next := l.nextToStart()
 		if next < 0 {
 			return 0
 		}
@@ -59,14 +60,31 @@ func (l *Limiter) startReady() time.Duration {
 	}
 }
 
-func (l *Limiter) hasSlotFor(p *permit) bool {
-	return p.slot.inUse || (l.slots < l.maxSlots() && (!p.slot.spare || spareHasRoom(l.spareSlots, l.maxSlots())))
+// nextToStart returns the index of the first ready permit that can have a slot, or -1. As with
+// places, the last free slot is for the tenant that holds the fewest, even while its load is at Redis.
+func (l *Limiter) nextToStart() int {
+	if len(*l.ready) == 0 {
+		return -1
+	}
+	fewest := math.MaxInt
+	if l.slots == l.maxSlots()-1 {
+		for tenant, places := range *l.placesByTenant {
+			if slots := (*l.slotsByTenant)[tenant]; slots < places {
+				fewest = min(fewest, slots)
+			}
+		}
+	}
+	return slices.IndexFunc(*l.ready, func(p *permit) bool {
+		return p.slot.inUse || (l.slots < l.maxSlots() && (*l.slotsByTenant)[p.partition] <= fewest &&
+			(!p.slot.spare || spareHasRoom(l.spareSlots, l.maxSlots())))
+	})
 }
 
 func (l *Limiter) start(p *permit) {
 	if !p.slot.inUse {
 		p.slot.inUse = true
 		l.slots++
+		l.slotsByTenant.add(p.partition, 1)
 		if p.slot.spare {
 			l.spareSlots++
 		}

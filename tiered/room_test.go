@@ -3,6 +3,7 @@ package tiered_test
 import (
 	"context"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -86,6 +87,69 @@ func TestHungLoadsHoldUpTheirKeyForAQuarterOfLoadTimeout(t *testing.T) {
 	})
 }
 
+func TestKeyWaitsOnlyForItsOwnTurn(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		db := new(database)
+		c := open(t, config{Load: db.load})
+		var resumeLatest func()
+		for _, key := range []int{1, 1, 2, 2} {
+			reached, resume := db.pauseNext()
+			startRead(t, c, key)
+			receive(t, reached)
+			resumeLatest = resume
+			noError(t, c.Invalidate(t.Context(), key))
+		}
+		inBackground(func() error { return errorOf(c.GetMany(t.Context(), []int{1, 2})) })
+		synctest.Wait()
+		resumeLatest()
+		equal(t, "the wait for key 2", timed(func() { wantFresh(t, c, 2, "row 2") }), 0)
+	})
+}
+
+func TestFunctionFromBeforeAWriteServesNoLaterCallerAndFillsNoCopy(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		db := new(database)
+		c := open(t, config{Load: db.load, Limiter: ceiling(t, limiter.Config{MaxInFlight: 1})})
+		end := occupy(t, c)
+		for _, key := range []int{1, 2} {
+			inBackground(func() error { return errorOf(c.GetOrLoad(t.Context(), key, giving("from a snapshot", nil))) })
+		}
+		synctest.Wait()
+		noError(t, c.Invalidate(t.Context(), 1, 2))
+		late := startRead(t, c, 1)
+		synctest.Wait()
+		end()
+		wantResult(t, late, "row 1 from loader")
+		synctest.Wait()
+		wantRead(t, c, 1, "row 1 from l1")
+		wantRead(t, c, 2, "row 2 from loader")
+	})
+}
+
+func TestLoadThatWasQueueingDoesNotReplaceAValueThatWasSet(t *testing.T) {
+	srv, replica := startRedis(t), new(database)
+	p := join(t, srv, config{Load: replica.load, Limiter: ceiling(t, limiter.Config{MaxInFlight: 1, MaxWait: 2 * forever})})
+	p.store.SetBypass(true)
+	end := occupy(t, p.Cache)
+	queued := startRead(t, p, 1)
+	redistest.Eventually(t, "the read to queue", func() bool { return p.Stats().Limiter.Queued == 1 })
+	noError(t, p.Set(t.Context(), 1, "set"))
+	end()
+	receive(t, queued)
+	wantFresh(t, p, 1, "set")
+}
+
+func TestBatchWhoseCallerHasLeftKeepsOnePlaceInTheQueue(t *testing.T) {
+	bubble(t, func(t *testing.T) {
+		db := new(database)
+		c := open(t, config{Load: db.load, LoadMany: db.loadMany, Limiter: ceiling(t, limiter.Config{MaxInFlight: 1})})
+		occupy(t, c)
+		wantError(t, errorOf(c.GetMany(expiring(t, time.Millisecond), span(0, 100))), context.DeadlineExceeded)
+		synctest.Wait()
+		equal(t, "loads that wait", c.Stats().Limiter.Queued, 1)
+	})
+}
+
 func TestP15LoadsWhoseCallersHaveLeftKeepOutNoRead(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		db := new(database)
@@ -131,7 +195,7 @@ func TestCallerWhoJoinsAfterAWriteGetsNoEntryFromBeforeIt(t *testing.T) {
 	late := startRead(t, p, 1)
 	wantWaiting(t, late)
 	close(released)
-	wantResult(t, late, "new from loader")
+	equal(t, "the late caller's value", strings.Fields(receive(t, late))[0], "new")
 }
 
 func TestP15LeaseIsTakenAheadOfItsSlotAndGivenBackIfNoneComes(t *testing.T) {

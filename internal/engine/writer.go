@@ -130,6 +130,7 @@ func (w *writer) set(ctx context.Context, key any, value any) error {
 		// The store drops the key once for this write. If it is dropped more often,
 		// another write has overlapped this one, and L1 must not get the value.
 		drops := w.local.Drops(id.ID) + 1
+		w.local.Detach(id.ID)
 		if err := w.redis.Set(ctx, &seam.KeyState{Key: text, Variant: w.keys.storedVariant(key, id), Entry: forRedis}); err != nil {
 			return fmt.Errorf("%w: %w", ErrClosed, err)
 		}

@@ -47,7 +47,7 @@ func (r *Runner) admit(req *request) *call {
 	}
 	c := &call{
 		Caller:  Caller{owner: r.cfg.Cache, limiter: r.cfg.Limiter, permit: permit, parent: req.parent},
-		flights: flights, tellBreaker: tellBreaker, isProbe: isProbe, wellUntil: req.wellUntil,
+		flights: flights, over: make(chan struct{}), tellBreaker: tellBreaker, isProbe: isProbe, wellUntil: req.wellUntil,
 	}
 	c.isAudit = req.parent.ServesAudit() // Its flights are private, so no other caller pays for that.
 	return c

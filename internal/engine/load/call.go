@@ -18,6 +18,8 @@ type call struct {
 	flights []*Flight
 	// asked is the moment before the leases were asked for. The rows are no older than that.
 	asked local.Moment
+	// over is closed when the flights are done, or back in the queue.
+	over chan struct{}
 	// tellBreaker must be called once, with the call's outcome.
 	tellBreaker func(breaker.Outcome)
 	isProbe     bool // The breaker is half open.
@@ -50,7 +52,8 @@ func (r *Runner) callWithoutLease(values context.Context, m Miss, permit seam.Pe
 func (r *Runner) callLoader(c *call) (_ []row, err error) {
 	for _, f := range c.flights {
 		f.moveTo(loading)
-		r.cfg.Local.BeginLoad(f.miss.ID, f)
+		f.call.Store(c)
+		r.cfg.Local.BeginLoad(f.miss.ID, f, f.miss.Load != nil)
 		c.ids = append(c.ids, f.miss.ID)
 		if !c.ServesAudit() { // The audit loads the most read keys most, although they are cached.
 			r.counters.keyStarted(f.miss.ID.Hash, f.miss.Text, f.miss.Expired, c.asked.At)

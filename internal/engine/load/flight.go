@@ -64,14 +64,18 @@ type Flight struct {
 	miss       Miss // That of the caller who started the flight.
 	kind       kind
 	began      local.Moment
-	values     context.Context // The values that its loader may see.
-	unbatched  bool            // It shares no call of the loader with other flights.
-	fromLoader bool            // It is for a single key that a loader asked for.
+	unbatched  bool // It shares no call of the loader with other flights.
+	fromLoader bool // It is for a single key that a loader asked for.
 	trace      *Trace
 	overlaps   int             // How many flights in a row were outdated, and still running, when the next began.
 	turn       <-chan struct{} // If it is not nil, the flight waits for it to be closed.
 
-	current atomic.Uint32 // A state.
+	// A caller who joins may replace these, under the key's lock, until the loader starts.
+	load   func(context.Context) (any, error) // The function given to GetOrLoad, or nil.
+	values context.Context                    // The values that its loader may see.
+
+	current atomic.Uint32        // A state.
+	call    atomic.Pointer[call] // The latest that it was in.
 
 	// The goroutine that is running the flight's current step owns these.
 	redis seam.KeyState

@@ -61,13 +61,21 @@ func (r *Runner) joinOrStart(values context.Context, m *Miss, parent *Caller) (t
 
 	var joined *Flight
 	var fresh *local.Entry
-	r.chooseFlight(m.ID, func(current, outdated *Flight, now local.Moment) *Flight {
+	r.chooseFlight(m.ID, func(current *Flight, standing local.FlightStanding, now local.Moment) *Flight {
+		var outdated *Flight
+		if standing == local.Outdated {
+			current, outdated = nil, current
+		}
 		if current != nil && m.OnlyStrictFlight && !current.miss.Strict {
 			current = nil // A new flight takes its place, so that further strict reads share one load.
 		}
 		if current != nil && nesting != mayWaitForItself && (current.fromLoader || !avoidsBatches) && parent.beginWaiting(current) {
 			joined = current
-			return nil
+			if standing != local.Overtaken || current.miss.Load == nil {
+				return nil
+			}
+			current.load, current.values = m.Load, values // The first caller's function may hold the old row.
+			return current
 		}
 		if !m.SkipL1 { // A flight may have completed since the read asked L1.
 			if fresh = r.cfg.Local.Servable(m.ID, now.At); fresh != nil {
@@ -107,8 +115,8 @@ func (r *Runner) Refresh(ctx context.Context, misses []Miss) {
 	var flights []*Flight
 	for i := range misses {
 		m := &misses[i]
-		r.chooseFlight(m.ID, func(current, outdated *Flight, now local.Moment) *Flight {
-			if current != nil || outdated != nil || r.refreshes.Load() >= maxRefreshes {
+		r.chooseFlight(m.ID, func(current *Flight, _ local.FlightStanding, now local.Moment) *Flight {
+			if current != nil || r.refreshes.Load() >= maxRefreshes {
 				return nil
 			}
 			if fresh := r.cfg.Local.Servable(m.ID, now.At); fresh != nil {
@@ -132,16 +140,11 @@ func (r *Runner) Leave(t Ticket) {
 	}
 }
 
-// chooseFlight is Tier.JoinOrStart for this package's flights. It passes the key's flight as
-// current if that may be joined, and otherwise as outdated.
-func (r *Runner) chooseFlight(id keys.Identity, choose func(current, outdated *Flight, now local.Moment) (started *Flight)) {
-	r.cfg.Local.JoinOrStart(id, func(registered local.Flight, isOutdated bool, now local.Moment) local.Flight {
-		var outdated *Flight
+// chooseFlight is Tier.JoinOrStart for this package's flights.
+func (r *Runner) chooseFlight(id keys.Identity, choose func(current *Flight, standing local.FlightStanding, now local.Moment) (started *Flight)) {
+	r.cfg.Local.JoinOrStart(id, func(registered local.Flight, standing local.FlightStanding, now local.Moment) local.Flight {
 		current, _ := registered.(*Flight)
-		if isOutdated {
-			current, outdated = nil, current
-		}
-		if started := choose(current, outdated, now); started != nil {
+		if started := choose(current, standing, now); started != nil {
 			return started
 		}
 		return nil
@@ -150,7 +153,7 @@ func (r *Runner) chooseFlight(id keys.Identity, choose func(current, outdated *F
 
 func (r *Runner) newFlight(values context.Context, m *Miss, kind kind, now local.Moment, parent *Caller) *Flight {
 	f := &Flight{
-		miss: *m, kind: kind, began: now, values: values, trace: r.newTrace(m.span),
+		miss: *m, kind: kind, began: now, load: m.Load, values: values, trace: r.newTrace(m.span),
 		unbatched:  m.Load != nil || r.cfg.LoadMany == nil || r.cfg.Health.mustLoadAlone(m.ID),
 		fromLoader: parent != nil && !m.OneOfMany,
 		redis:      seam.KeyState{Key: m.Text, Variant: m.Variant, Seen: m.Seen, Holder: m.Holder},

@@ -18,7 +18,7 @@ const notFoundInBatchWarning = "LoadMany returned an error that says that a row 
 type Row struct{ Key, Value any }
 
 // loadRows runs the user's code. It may outlive the flights, so it uses only those
-// of their fields that never change.
+// of their fields that no longer change.
 func (r *Runner) loadRows(ctx context.Context, c *call) ([]row, error) {
 	values, err := r.query(ctx, c)
 	switch {
@@ -53,8 +53,8 @@ func speaksOfWholeBatch(err error, in *inputs) bool {
 
 // usesLoadMany reports whether a call for flights goes to Config.LoadMany.
 func (r *Runner) usesLoadMany(flights []*Flight) bool {
-	first := &flights[0].miss
-	return first.Load == nil && r.cfg.LoadMany != nil && (r.cfg.Load == nil || len(flights) > 1 || first.OneOfMany)
+	first := flights[0]
+	return first.load == nil && r.cfg.LoadMany != nil && (r.cfg.Load == nil || len(flights) > 1 || first.miss.OneOfMany)
 }
 
 // query makes the one call to the database, and returns a value or nil for each flight.
@@ -83,10 +83,10 @@ func (r *Runner) askLoader(ctx context.Context, c *call) ([]any, error) {
 	}
 	var value any
 	var err error
-	if only := &c.flights[0].miss; only.Load != nil {
-		value, err = only.Load(ctx)
+	if only := c.flights[0]; only.load != nil {
+		value, err = only.load(ctx)
 	} else {
-		value, err = r.cfg.Load(ctx, only.Key)
+		value, err = r.cfg.Load(ctx, only.miss.Key)
 	}
 	if err != nil {
 		value = nil

@@ -58,7 +58,7 @@ type request struct {
 	parent   *Caller
 	// wellUntil lies ahead only for half of a failed batch. See call.
 	wellUntil mono.Time
-	// isRepeat says that the flights have had a permit that could not start. They first queued at since.
+	// isRepeat says that the flights have had a permit that could not start. The last of them came at since.
 	isRepeat bool
 	since    mono.Time
 	// withdrawn is closed when no flight is left.
@@ -131,13 +131,18 @@ func (q *queue) addHalf(flights []*Flight, wellUntil mono.Time) *request {
 func (q *queue) addAgain(flights []*Flight, earlier *request) *request {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	var req *request
+	req := q.addLikeLocked(flights, earlier)
+	req.isRepeat, req.since = true, earlier.since
+	return req
+}
+
+// addLikeLocked returns a request that may be batched only if an earlier one could.
+func (q *queue) addLikeLocked(flights []*Flight, earlier *request) *request {
 	if earlier.batchable {
-		req = q.addLocked(flights)
-	} else {
-		req = newRequest(flights)
+		return q.addLocked(flights)
 	}
-	req.wellUntil, req.isRepeat, req.since = earlier.wellUntil, true, earlier.since
+	req := newRequest(flights)
+	req.wellUntil = earlier.wellUntil
 	return req
 }
 
@@ -207,10 +212,21 @@ func (q *queue) removeCaller(f *Flight) *request {
 		return nil
 	}
 	f.priority = Spare
-	if f.request == nil {
+	req := f.request
+	if req == nil {
 		return nil
 	}
-	return q.addLocked([]*Flight{f})
+	var members []*Flight
+	for _, other := range slices.Backward(req.flights) { // A GetMany leaves its keys from the first on.
+		switch {
+		case other.request != req:
+		case other.priority > Spare:
+			return nil
+		default:
+			members = append(members, other)
+		}
+	}
+	return q.addLikeLocked(members, req)
 }
 
 // remove takes req out of the queue, and returns the flights that still belong to it.
@@ -233,6 +249,9 @@ func (q *queue) takeBatch(req *request, size int) []*Flight {
 				break
 			}
 			flights = other.leave(flights)
+			if !req.isRepeat {
+				req.since = max(req.since, other.since)
+			}
 		}
 	}
 	if own.demand.Len()+own.spare.Len() == 0 {

@@ -127,6 +127,7 @@ func (r *Runner) runLoad(req *request) {
 	if c == nil {
 		return
 	}
+	defer close(c.over)
 	r.acquireLeases(c)
 	if len(c.flights) == 0 {
 		c.permit.Release()

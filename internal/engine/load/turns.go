@@ -1,8 +1,6 @@
 package load
 
-import (
-	"time"
-)
+import "time"
 
 // A key that is written more often than it can be loaded would start a load for each write, and
 // take every slot. So its flights take turns, and all who read it meanwhile share the next.
@@ -14,27 +12,32 @@ const maxOverlaps = 1
 // follow notes that f takes the place of a flight that is outdated, and still running.
 func (f *Flight) follow(outdated *Flight) {
 	f.overlaps = outdated.overlaps + 1
-	if f.overlaps > maxOverlaps {
-		f.turn = outdated.completed
+	if running := outdated.call.Load(); running != nil && f.overlaps > maxOverlaps {
+		f.turn = running.over
 		f.moveTo(awaitingTurn)
 	}
 }
 
-// awaitTurns has a new goroutine queue flights once those before them are done. A load that
-// hangs holds them up for a quarter of LoadTimeout.
+// awaitTurns queues flights once the calls before them are over, so those that follow one batch
+// make another. A call that hangs holds them up for a quarter of LoadTimeout.
 func (r *Runner) awaitTurns(flights []*Flight) {
-	wait := func() {
-		timeout := time.NewTimer(r.cfg.LoadTimeout / 4)
-		defer timeout.Stop()
-		for _, f := range flights {
-			select {
-			case <-f.turn: // Close ends that flight too.
-			case <-timeout.C:
-				return
-			}
-		}
+	if len(flights) == 0 {
+		return
 	}
-	if len(flights) > 0 && !r.cfg.Tasks.Go(func() { wait(); r.enqueue(flights) }) {
-		r.abandon(flights)
+	byTurn := map[<-chan struct{}][]*Flight{}
+	for _, f := range flights {
+		byTurn[f.turn] = append(byTurn[f.turn], f)
+	}
+	for turn, flights := range byTurn {
+		started := r.cfg.Tasks.Go(func() {
+			select {
+			case <-turn: // Close ends that call too.
+			case <-time.After(r.cfg.LoadTimeout / 4):
+			}
+			r.enqueue(flights)
+		})
+		if !started {
+			r.abandon(flights)
+		}
 	}
 }
