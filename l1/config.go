@@ -1,4 +1,4 @@
-// Package l1 is the in-process tier of a cache. Programs use [Config] to size
+// Package l1 is the in-process tier of a cache. Programs use [Config] and [Memory] to size
 // it and [Stats] to watch it; package tiered does the rest.
 package l1
 
@@ -15,6 +15,8 @@ type Config struct {
 	// of it is for absences, which therefore never displace a value.
 	// Memory is taken only as entries arrive. The default is 64 MiB.
 	MaxBytes int64
+	// Memory takes the place of MaxBytes, and is one limit for all the caches that are given it.
+	Memory *Memory
 	// TTL is how long a copy is trusted before Redis is asked again. It bounds
 	// how long a process that is cut off from Redis can miss an invalidation,
 	// and is unused in a cache without L2. The default is 1m.
@@ -27,7 +29,14 @@ func (c Config) resolve() (Config, error) {
 	var f check.Fields
 	check.NotNegative(&f, "MaxBytes", c.MaxBytes)
 	check.NotNegative(&f, "TTL", c.TTL)
-	c.MaxBytes = cmp.Or(c.MaxBytes, 64<<20)
+	switch {
+	case c.Memory == nil:
+		c.Memory = newMemory(cmp.Or(c.MaxBytes, 64<<20))
+	case c.MaxBytes != 0:
+		f.Fail("MaxBytes", "and Memory are both set")
+	case c.Memory.values == nil:
+		f.Fail("Memory", "does not come from NewMemory")
+	}
 	c.TTL = cmp.Or(c.TTL, time.Minute)
 	return c, f.Err("l1: Config")
 }

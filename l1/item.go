@@ -10,10 +10,12 @@ import (
 	"github.com/tiercache/tiercache/internal/value"
 )
 
-// The parts of item.state.
+// The parts of item.state. Readers who race may count past maxReads, so the count is
+// at the top, where it can overflow into nothing else.
 const (
-	readsMask = 1<<24 - 1 // Readers who race may count a little past maxReads.
-	inMain    = 1 << 24
+	ownerMask  = 1<<23 - 1 // The number of its tenant.
+	inMain     = 1 << 23
+	readsShift = 24
 )
 
 // maxReads is how many reads an item counts before its pool takes them. Further reads write
@@ -77,15 +79,19 @@ func (l *layouts) newItem(id keys.ID, entry unsafe.Pointer) (*item, int64) {
 }
 
 func (it *item) countRead() {
-	if it.state.Load()&readsMask < maxReads {
-		it.state.Add(1)
+	if it.state.Load() < maxReads<<readsShift {
+		it.state.Add(1 << readsShift)
 	}
 }
 
-func (it *item) reads() uint32 { return min(it.state.Load()&readsMask, maxReads) }
+func (it *item) reads() uint32 { return min(it.state.Load()>>readsShift, maxReads) }
+
+func (it *item) owner() uint32 { return it.state.Load() & ownerMask }
 
 // setReads may lose a read that is counted at the same moment.
-func (it *item) setReads(n uint32) { it.state.Store(it.state.Load()&inMain | n) }
+func (it *item) setReads(n uint32) {
+	it.state.Store(it.state.Load()&(inMain|ownerMask) | n<<readsShift)
+}
 
 func (it *item) isInMain() bool { return it.state.Load()&inMain != 0 }
 

@@ -1,12 +1,6 @@
 package l1
 
-import (
-	"math"
-	"sync"
-	"unsafe"
-
-	"github.com/tiercache/tiercache/internal/keys"
-)
+import "sync"
 
 const (
 	// windowShare divides a pool's budget to give what its window may always have.
@@ -20,7 +14,7 @@ const (
 	windowSample = 4
 )
 
-// pool holds items within a budget, and the index finds them.
+// pool holds the items of its tenants within one budget, and the index finds them.
 //
 // A new item waits in the window, which is a queue. If it is read there, or its key was evicted
 // not long before, it goes on to the main space when the pool needs room. Otherwise it is
@@ -30,62 +24,40 @@ const (
 // Ristretto chooses what leaves the main space. A pool that is too small to pay for ristretto
 // evicts the oldest item there that has not been read lately.
 type pool struct {
-	index   index
-	budget  int64
-	layouts *layouts
+	index  index
+	budget int64
 
 	mu           sync.Mutex // It guards what follows, and is held to write to the index.
 	window, main queue
 	evicted      evictedKeys
-	policy       *policy // Nil until a large pool is first full.
-	evictions    uint64
-	closed       bool
+	policy       *policy    // Nil until a large pool is first full.
+	tenants      []*account // By their numbers. One that has left is nil.
 }
 
-func (p *pool) get(id keys.ID) unsafe.Pointer {
-	it := p.index.find(id.Hash)
-	if it == nil || it.id.Text != id.Text {
-		return nil
-	}
-	it.countRead()
-	return it.entry()
-}
-
-func (p *pool) set(id keys.ID, entry unsafe.Pointer, extra int64) {
-	it, cost := p.layouts.newItem(id, entry)
-	cost += extra + indexBytes + evictedBytes
-	it.cost = uint32(cost)
-
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	old := p.index.find(id.Hash)
-	switch {
-	case p.closed || cost > min(p.budget, math.MaxUint32):
-		p.remove(old)
-		return
-	case old != nil:
+// put adds an item in the place of any with its hash.
+func (p *pool) put(it *item) {
+	if old := p.index.find(it.id.Hash); old != nil {
 		if it.setReads(old.reads()); old.isInMain() {
 			it.countRead()
 		}
 		p.index.replace(old, it) // Readers see no gap.
 		p.unlink(old)
-	default:
-		if p.evicted.has(id.Hash) {
+	} else {
+		if p.evicted.has(it.id.Hash) {
 			it.countRead()
 		}
 		p.index.add(it)
 	}
 	p.window.push(it)
-	p.makeRoom(maxPromotions + int(cost/ristrettoItemBytes)) // A large item displaces many small ones.
+	p.count(it, 1)
+	p.makeRoom(maxPromotions + int(it.cost/ristrettoItemBytes)) // A large item displaces many small ones.
 }
 
-func (p *pool) delete(id keys.ID) {
-	if p.index.find(id.Hash) == nil {
-		return
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.remove(p.index.find(id.Hash))
+// count tells an item's tenant that it has come, with a sign of 1, or gone.
+func (p *pool) count(it *item, sign int) {
+	t := p.tenants[it.owner()]
+	t.entries += sign
+	t.bytes += int64(sign) * int64(it.cost)
 }
 
 // makeRoom evicts until the pool is within its budget. After about so many promotions, it
@@ -131,7 +103,7 @@ func (p *pool) dropPolicy() {
 	for p.main.len > 0 {
 		it := p.main.oldest
 		p.main.remove(it)
-		it.state.Store(it.reads())
+		it.state.And(^uint32(inMain))
 		p.window.push(it)
 	}
 }
@@ -172,7 +144,7 @@ func (p *pool) promote(it *item) {
 	p.window.remove(it)
 	p.main.push(it)
 	reads := it.reads()
-	it.state.Store(inMain)
+	it.state.Store(inMain | it.owner())
 	if p.policy != nil {
 		p.policy.nominate(it, reads)
 		if len(p.policy.candidates) >= maxCandidates {
@@ -200,6 +172,7 @@ func (p *pool) evictFromMain(hash uint64) {
 	if it := p.index.find(hash); it != nil && it.isInMain() { // Ristretto may name one twice.
 		p.index.remove(it)
 		p.main.remove(it)
+		p.count(it, -1)
 		p.noteEviction(it)
 	}
 }
@@ -210,7 +183,7 @@ func (p *pool) evict(it *item) {
 }
 
 func (p *pool) noteEviction(it *item) {
-	p.evictions++
+	p.tenants[it.owner()].evictions++
 	p.evicted.add(it.id.Hash, p.len())
 }
 
@@ -224,6 +197,7 @@ func (p *pool) remove(it *item) {
 
 // unlink takes an item out of the window or the main space.
 func (p *pool) unlink(it *item) {
+	p.count(it, -1)
 	if !it.isInMain() {
 		p.window.remove(it)
 		return
@@ -250,20 +224,4 @@ func (p *pool) idleBytes() int64 {
 		return 0
 	}
 	return ristrettoItemBytes * int64(max(p.policy.mostItems-p.main.len, 0))
-}
-
-func (p *pool) stats() Stats {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return Stats{Bytes: min(p.bytes()+p.idleBytes(), p.budget), Entries: p.len(), Evictions: p.evictions}
-}
-
-func (p *pool) close() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.policy != nil {
-		p.policy.close()
-	}
-	p.index.clear()
-	p.window, p.main, p.evicted, p.policy, p.closed = queue{}, queue{}, evictedKeys{}, nil, true
 }

@@ -13,17 +13,32 @@ import (
 // Each promotion adds to the bytes in use. So a write that promoted until there was room
 // would move the whole window, and hold the lock for as long as that takes.
 func TestOneWritePromotesFewItemsWhenAllHaveBeenRead(t *testing.T) {
-	p := &pool{budget: minBudgetForRistretto, layouts: layoutsFor(reflect.TypeFor[[256]byte]())}
-	defer p.close()
+	p := &pool{budget: minBudgetForRistretto}
+	only := p.newTenant(layoutsFor(reflect.TypeFor[[256]byte]()))
+	defer only.close()
 	for n := range 60_000 {
 		id, before := keys.ID{Hash: format.Hash(strconv.Itoa(n))}, p.main.len
-		p.set(id, unsafe.Pointer(&[256]byte{}), 0)
-		p.get(id)
+		only.set(id, unsafe.Pointer(&[256]byte{}), 0)
+		only.get(id)
 		if promoted := p.main.len - before; promoted > 2000 || p.bytes() > p.budget {
 			t.Fatalf("write %d promoted %d items, and left %d bytes in use", n, promoted, p.bytes())
 		}
 	}
 	if p.main.len < p.len()/2 {
 		t.Errorf("only %d of %d items have reached the main space", p.main.len, p.len())
+	}
+}
+
+func TestTenantsWhoseHashesCollideNeverGetEachOthersEntries(t *testing.T) {
+	p, layouts := &pool{budget: 1 << 20}, layoutsFor(reflect.TypeFor[int]())
+	first, second := p.newTenant(layouts), p.newTenant(layouts)
+	id := keys.ID{Hash: 7}
+	first.set(id, unsafe.Pointer(new(1)), 0)
+	if second.get(id) != nil {
+		t.Error("the second tenant gets the first one's entry")
+	}
+	second.set(id, unsafe.Pointer(new(2)), 0)
+	if first.get(id) != nil || first.stats().Entries != 0 || second.stats().Entries != 1 {
+		t.Errorf("after the entry was replaced, the tenants have %+v and %+v", first.stats(), second.stats())
 	}
 }

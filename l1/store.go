@@ -8,14 +8,11 @@ import (
 	"github.com/tiercache/tiercache/internal/keys"
 )
 
-// absentShare divides the budget to give the part that holds absences. They have
-// a pool of their own, so that a flood of unknown keys displaces no value.
-const absentShare = 32
-
 // Stats is a snapshot of a cache's in-process tier.
 type Stats struct {
 	// Bytes is the estimated memory in use, and MaxBytes its limit. Both are
-	// zero if the tier is disabled.
+	// zero if the tier is disabled. If the cache shares a Memory, Bytes is its
+	// own part and MaxBytes the limit of all.
 	Bytes, MaxBytes int64
 	// Entries is the number of values and absences held.
 	Entries int
@@ -30,7 +27,7 @@ type Stats struct {
 // has since been evicted. Writes to one key must not run concurrently.
 type Store struct {
 	cfg              Config
-	values, absences *pool // Nil if disabled.
+	values, absences tenant // They have no pool if the store is disabled.
 }
 
 // NewStore is how package tiered makes a Store. It is not for other callers.
@@ -41,8 +38,8 @@ func NewStore(cfg Config, entry reflect.Type) (*Store, error) {
 	}
 	s := &Store{cfg: cfg}
 	if !cfg.Disabled {
-		reserved, layouts := cfg.MaxBytes/absentShare, layoutsFor(entry)
-		s.values, s.absences = &pool{budget: cfg.MaxBytes - reserved, layouts: layouts}, &pool{budget: reserved, layouts: layouts}
+		layouts := layoutsFor(entry)
+		s.values, s.absences = cfg.Memory.values.newTenant(layouts), cfg.Memory.absences.newTenant(layouts)
 	}
 	return s, nil
 }
@@ -51,11 +48,11 @@ func NewStore(cfg Config, entry reflect.Type) (*Store, error) {
 func (s *Store) TTL() time.Duration { return s.cfg.TTL }
 
 // Enabled reports whether the store keeps anything.
-func (s *Store) Enabled() bool { return s.values != nil }
+func (s *Store) Enabled() bool { return s.values.pool != nil }
 
 // Get returns the entry for id, which must not be modified, or nil.
 func (s *Store) Get(id keys.ID) unsafe.Pointer {
-	if s.values == nil {
+	if s.values.pool == nil {
 		return nil
 	}
 	if e := s.values.get(id); e != nil {
@@ -66,10 +63,10 @@ func (s *Store) Get(id keys.ID) unsafe.Pointer {
 
 // Set keeps a copy of the entry at e, which refers to extra bytes outside itself.
 func (s *Store) Set(id keys.ID, e unsafe.Pointer, extra int64, absent bool) {
-	if s.values == nil {
+	if s.values.pool == nil {
 		return
 	}
-	to, from := s.values, s.absences
+	to, from := &s.values, &s.absences
 	if absent {
 		to, from = from, to
 	}
@@ -80,7 +77,7 @@ func (s *Store) Set(id keys.ID, e unsafe.Pointer, extra int64, absent bool) {
 
 // Delete removes the entry for id.
 func (s *Store) Delete(id keys.ID) {
-	if s.values != nil {
+	if s.values.pool != nil {
 		s.values.delete(id)
 		s.absences.delete(id)
 	}
@@ -88,13 +85,13 @@ func (s *Store) Delete(id keys.ID) {
 
 // Stats returns a snapshot of the store.
 func (s *Store) Stats() Stats {
-	if s.values == nil {
+	if s.values.pool == nil {
 		return Stats{}
 	}
 	values, absences := s.values.stats(), s.absences.stats()
 	return Stats{
 		Bytes:     values.Bytes + absences.Bytes,
-		MaxBytes:  s.cfg.MaxBytes,
+		MaxBytes:  s.values.pool.budget + s.absences.pool.budget,
 		Entries:   values.Entries + absences.Entries,
 		Evictions: values.Evictions + absences.Evictions,
 	}
@@ -102,7 +99,7 @@ func (s *Store) Stats() Stats {
 
 // Close empties the store for good. It is safe beside every other call.
 func (s *Store) Close() {
-	if s.values != nil {
+	if s.values.pool != nil {
 		s.values.close()
 		s.absences.close()
 	}
