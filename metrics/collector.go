@@ -38,6 +38,17 @@ func New(caches ...Source) *Collector {
 	return c
 }
 
+// For returns a collector for the caches that a *table.DB has so far.
+func For(db interface {
+	Caches() []interface{ Stats() tiered.Stats }
+}) *Collector {
+	c := new(Collector)
+	for _, cache := range db.Caches() {
+		c.Add(cache)
+	}
+	return c
+}
+
 // Add starts to report caches, and ignores those that are reported already. A
 // cache whose name is taken is reported as name#2, name#3 and so on.
 func (c *Collector) Add(caches ...Source) {

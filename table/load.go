@@ -1,0 +1,159 @@
+package table
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/tiercache/tiercache/tiered"
+)
+
+// errNotStarted matches ErrClosed, so that it does not count against the database.
+var errNotStarted = fmt.Errorf("table: no call of Start has succeeded since this cache was declared (%w)", tiered.ErrClosed)
+
+// load reads the values of keys, which is a []K, into found, which is a map[K]V.
+func (d *declaration) load(ctx context.Context, keys, found reflect.Value) error {
+	p := d.plan.Load()
+	if p == nil {
+		return errNotStarted
+	}
+	if empty := found.Type().Elem(); p.shape != shapeRow {
+		value := reflect.Zero(empty)
+		if p.shape == shapeList {
+			value = reflect.MakeSlice(empty, 0, 0)
+		}
+		for _, key := range keys.Seq2() {
+			found.SetMapIndex(key, value)
+		}
+	}
+	held, args := p.heldKeys(keys)
+	if len(args) == 0 {
+		return nil
+	}
+	var values []reflect.Value
+	err := d.db.read(ctx, func(conn Querier) (err error) {
+		values, err = p.fetch(ctx, conn, args)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("table: %v: %w", d, err)
+	}
+	for i, value := range values {
+		if value.IsValid() {
+			found.SetMapIndex(held.Index(i), value)
+		}
+	}
+	return nil
+}
+
+// loadWith is load for a Batch. It calls query with a []K.
+func (d *declaration) loadWith(ctx context.Context, keys reflect.Value, query func(Querier, reflect.Value) error) error {
+	p := d.plan.Load()
+	if p == nil {
+		return errNotStarted
+	}
+	held, args := p.heldKeys(keys)
+	if len(args) == 0 {
+		return nil
+	}
+	return d.db.read(ctx, func(conn Querier) error { return query(conn, held) })
+}
+
+// heldKeys returns the keys that the columns can hold, and the arguments for each.
+func (p *plan) heldKeys(keys reflect.Value) (held reflect.Value, args [][]any) {
+	held = reflect.MakeSlice(keys.Type(), 0, keys.Len())
+	for _, key := range keys.Seq2() {
+		parts := mapped(p.matches, func(m *match) any { return m.argument(key.Addr().UnsafePointer()) })
+		if !slices.Contains(parts, nil) {
+			held, args = reflect.Append(held, key), append(args, parts)
+		}
+	}
+	return held, args
+}
+
+// fetch returns a value for each key, which is the zero Value if it has no row.
+func (p *plan) fetch(ctx context.Context, conn Querier, keys [][]any) ([]reflect.Value, error) {
+	query, args := p.statementFor(keys)
+	values := make([]reflect.Value, len(keys))
+	err := eachRow(ctx, conn, query, args, func(rows *sql.Rows) error {
+		if p.shape == shapeCount {
+			var at int
+			var count int64
+			err := rows.Scan(&at, &count)
+			values[at] = reflect.ValueOf(count)
+			return err
+		}
+		at, row, err := scanRow(rows, p.readings, p.row.typ)
+		if err != nil {
+			return err
+		}
+		values[at], err = p.withRow(values[at], row)
+		return err
+	})
+	return values, err
+}
+
+// withRow adds a row to a key's value. Its errors have the cache halve the batch until that key is alone.
+func (p *plan) withRow(value, row reflect.Value) (reflect.Value, error) {
+	switch {
+	case p.shape == shapeRow && value.IsValid():
+		return value, fmt.Errorf("%w: it has several rows", tiered.ErrInvalidKey)
+	case p.shape == shapeRow:
+		return row, nil
+	case !value.IsValid():
+		value = reflect.Zero(reflect.SliceOf(p.row.typ))
+	case value.Len() == p.maxRows():
+		return value, fmt.Errorf("%w: %w, with over %d rows; raise MaxRows, or set Limit", tiered.ErrInvalidKey, ErrTooLong, p.maxRows())
+	}
+	return reflect.Append(value, row), nil
+}
+
+// try has the database judge the query, and reads one row to see that it fits the fields.
+func (p *plan) try(ctx context.Context) error {
+	if p.shape == shapeBatch {
+		return nil
+	}
+	_, err := p.fetch(ctx, p.db.primary, [][]any{make([]any, len(p.matches))})
+	if err != nil || p.shape == shapeCount {
+		return err
+	}
+	return eachRow(ctx, p.db.primary, "SELECT 0, "+p.selection()+" FROM "+p.table+" LIMIT 1", nil, func(rows *sql.Rows) error {
+		_, _, err := scanRow(rows, p.readings, p.row.typ)
+		return err
+	})
+}
+
+// read runs the queries of one load. It may call query again, which must then start afresh.
+func (db *DB) read(ctx context.Context, query func(Querier) error) error {
+	attempt := func() error {
+		if db.fence != nil {
+			return db.fence.Read(ctx, query)
+		}
+		return query(db.primary)
+	}
+	err := attempt()
+	if sqlState(err) == outdatedStatement {
+		err = attempt()
+	}
+	if sqlState(err) == untranslatable {
+		return fmt.Errorf("%w: %w", tiered.ErrInvalidKey, err)
+	}
+	return err
+}
+
+// These are PostgreSQL's codes.
+const (
+	outdatedStatement = "0A000" // A migration has changed a column's type. The driver has dropped the statement by now.
+	untranslatable    = "22P05" // The database's encoding lacks a letter.
+)
+
+func sqlState(err error) string {
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		return coded.SQLState()
+	}
+	return ""
+}
