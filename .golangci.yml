@@ -171,6 +171,20 @@ linters:
             - github.com/tiercache/tiercache/internal/base/
             - github.com/tiercache/tiercache/tiered
             - golang.org/x/time/rate
+        # Declared tables use the library's public packages, and no driver.
+        table:
+          list-mode: strict
+          files: ["${base-path}/table/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/tiercache/tiercache/bloom
+            - github.com/tiercache/tiercache/l1
+            - github.com/tiercache/tiercache/l2
+            - github.com/tiercache/tiercache/limiter
+            - github.com/tiercache/tiercache/outbox
+            - github.com/tiercache/tiercache/replica
+            - github.com/tiercache/tiercache/tiered
+            - golang.org/x/
         # A codec or a tracer implements an interface, and reaches nothing else inside a cache.
         plug-ins:
           list-mode: lax
@@ -205,6 +219,7 @@ linters:
             - pkg: github.com/tiercache/tiercache/outbox
             - pkg: github.com/tiercache/tiercache/replica
             - pkg: github.com/tiercache/tiercache/fresh
+            - pkg: github.com/tiercache/tiercache/table
             - pkg: github.com/tiercache/tiercache/codec/
             - pkg: github.com/fxamacker/
             - pkg: github.com/klauspost/

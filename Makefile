@@ -12,7 +12,7 @@ PKGS ?= ./...
 BASE := 72e742b
 
 # These use databases. Without the build tag, they use only SQLite.
-DATABASE_PKGS := ./internal/testing/suites/outbox ./cmd/...
+DATABASE_PKGS := ./internal/testing/suites/outbox ./internal/testing/suites/table ./cmd/...
 # make test leaves these to make test-slow and make test-databases, unless PKGS names them.
 SLOW_PKGS := ./internal/testing/suites/... $(DATABASE_PKGS)
 # The other suites have only benchmarks, or a target of their own.
@@ -79,9 +79,11 @@ test-servers: $(REDIS8) $(VALKEY9) ## Test on Redis 8 and Valkey 9 (needs microm
 test-monitoring: ## Test the alerts, the status page and the drill report (needs prometheus and chromium)
 	$(WITH_REDIS) $(TEST) -tags monitoring ./metrics/... ./cmd/demo/internal/report
 
-test-databases: $(MYSQL8) $(POSTGRES18) ## Test the outbox, replicas, the commands and the shop (needs postgresql, pgbouncer, mariadb-server and micromamba)
+test-databases: $(MYSQL8) $(POSTGRES18) ## Test the outbox, tables, replicas, the commands and the examples (needs postgresql, pgbouncer, mariadb-server and micromamba)
 	$(WITH_REDIS) $(TEST) -tags databases $(DATABASE_PKGS) ./internal/testing/suites/commits ./internal/testing/suites/replica
 	$(WITH_REDIS) go -C examples/shop test -race -count=1 -tags databases ./...
+	go -C examples/blog test -race -count=1 -tags databases -run PostgreSQL ./...
+	go -C internal/testing/suites/table/gorm test -race -count=1 -tags databases ./...
 
 test-modules: ## Test the modules below the root
 	for module in $(NESTED_MODULES); do $(WITH_REDIS) go -C $$module test -race -count=1 ./...; done
@@ -118,10 +120,11 @@ bench: ## Compare with other caches
 fuzz: ## Run each fuzz test for FUZZTIME (10s)
 	$(WITH_REDIS) scripts/fuzz.sh $(FUZZTIME) $(PKGS)
 
-chaos: ## Check three sets of random histories under faults, each for CHAOS (5m), and run chaos-derived
+chaos: ## Check three sets of random histories under faults, each for CHAOS (5m), and run chaos-derived and the blog's
 	$(WITH_REDIS) go test -race -timeout 0 -run TestRandomHistory ./internal/testing/suites/history -chaos=$(CHAOS)
 	$(MAKE) chaos-derived
 	$(WITH_REDIS) go test -v -timeout 0 -tags databases ./internal/testing/suites/commits -chaos=$(CHAOS) -seed=$$RANDOM -slack=0
+	go -C examples/blog test -v -timeout 0 -tags databases -run TestRandomHistory . -reads=500000 -seed=$$RANDOM
 
 # Without the race detector, the same cores make many more reads.
 chaos-derived: ## Check READS (350000) reads of derived values on each of one server, Sentinel and Cluster

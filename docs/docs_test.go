@@ -19,6 +19,7 @@ import (
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/limiter"
 	"github.com/tiercache/tiercache/outbox"
+	"github.com/tiercache/tiercache/table"
 	"github.com/tiercache/tiercache/tiered"
 )
 
@@ -105,7 +106,7 @@ func TestOptionsListsEveryField(t *testing.T) {
 	for _, config := range []reflect.Type{
 		reflect.TypeFor[tiered.Config[int, int]](), reflect.TypeFor[tiered.WarmOptions](),
 		reflect.TypeFor[l1.Config](), reflect.TypeFor[l2.Config](),
-		reflect.TypeFor[zstd.Config](), reflect.TypeFor[outbox.Config](),
+		reflect.TypeFor[zstd.Config](), reflect.TypeFor[outbox.Config](), reflect.TypeFor[table.Config](), reflect.TypeFor[table.Query](),
 		reflect.TypeFor[limiter.Config](), reflect.TypeFor[limiter.MiddlewareConfig](),
 		reflect.TypeFor[breaker.Config](), reflect.TypeFor[bloom.Config[int]](), reflect.TypeFor[fallback.Policy[int, int]](),
 	} {

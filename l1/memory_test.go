@@ -29,7 +29,7 @@ func TestBusyStoreGetsTheMemoryOfIdleOnes(t *testing.T) {
 		count := int(limit) / len(value) * 6 / 10
 		for turn, busy := range stores {
 			hits := 0
-			for range 12 {
+			for pass := 0; pass < 300 && hits < count*9/10; pass++ { // Ristretto forgets old reads gradually, and at random.
 				hits = 0
 				for n := range count {
 					if busy.read(turn*count+n, value) {

@@ -106,7 +106,7 @@ func TestUseFromOutside(t *testing.T) {
 
 // go mod tidy also records what the tests of each imported package need, whatever their build tags.
 func TestUserOfTheOutboxGetsNoDatabaseDriver(t *testing.T) {
-	wantNoSum(t, driver, "tiered", "l2", "outbox", "replica", "fresh", "metrics", "tracing")
+	wantNoSum(t, driver, "tiered", "l2", "outbox", "table", "replica", "fresh", "metrics", "tracing")
 }
 
 func TestUserOfTheDefaultCodecGetsNoOther(t *testing.T) {
