@@ -11,7 +11,6 @@ import (
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/base/task"
 	"github.com/tiercache/tiercache/internal/keys"
-	"github.com/tiercache/tiercache/internal/limit/budget"
 	"github.com/tiercache/tiercache/internal/limit/fleet"
 	"github.com/tiercache/tiercache/internal/redis/format"
 	"github.com/tiercache/tiercache/limiter"
@@ -22,9 +21,10 @@ const maxBudgets = 1000
 
 // budgets holds a store's memberships.
 type budgets struct {
-	mu     sync.Mutex
-	byName map[string]*member
-	tasks  *task.Group // Nil until there is a member.
+	mu      sync.Mutex
+	byName  map[string]*member
+	inOrder []*fleet.Member // It only grows.
+	tasks   *task.Group     // Nil until there is a member.
 }
 
 type member struct {
@@ -36,6 +36,7 @@ type member struct {
 // Limiter returns a limiter whose Rate, Burst and MaxInFlight are for all the processes
 // that use this name, on this Redis and with this Prefix. It never waits for Redis, and
 // nor do its loads. While Redis is down, each process keeps an equal part.
+// Processes that run an outbox on this store divide the budget through its database instead.
 //
 // The name is 1 to 128 of A-Z a-z 0-9 _ . -. A second call with the same name and
 // Config returns the same limiter.
@@ -70,12 +71,8 @@ func (s *store) limiter(name string, cfg limiter.Config) (*limiter.Limiter, erro
 	name = strings.Clone(name)
 	m := &member{fleet.Join(name, l, newLedger(s.backend, name), s.backend.cfg.Logger), l, cfg}
 	b.byName[name] = m
-	b.tasks.Go(func() {
-		first, cancel := context.WithTimeout(b.tasks.Context(), budget.ReportEvery)
-		s.backend.firstContact.wait(first)
-		cancel()
-		m.Run(b.tasks.Context())
-	})
+	b.inOrder = append(b.inOrder, m.Member)
+	b.tasks.Go(func() { m.Run(b.tasks.Context()) })
 	return l, nil
 }
 
@@ -113,6 +110,14 @@ func (s *store) overrideLimits(ctx context.Context, name string, limits limiter.
 		return fmt.Errorf("l2: overriding the limits of %q: %w", name, s.backend.problems.explain(err))
 	}
 	return nil
+}
+
+func (s *store) CountMembers(ctx context.Context, table seam.MemberTable) {
+	fleet.Count(ctx, table, func() []*fleet.Member {
+		s.budgets.mu.Lock()
+		defer s.budgets.mu.Unlock()
+		return s.budgets.inOrder
+	})
 }
 
 func checkBudgetName(name string) error {

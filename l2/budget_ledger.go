@@ -17,13 +17,16 @@ import (
 // ledger calls budget.lua, whose header explains the arguments and the reply. It is a fleet.Ledger.
 type ledger struct {
 	transport *transport.Transport
+	contact   *firstContact
 	key       string
 	timeout   time.Duration
 }
 
 func newLedger(b *backend, name string) ledger {
-	return ledger{b.transport, format.BudgetKey(b.cfg.Prefix, name), b.cfg.Timeout}
+	return ledger{b.transport, b.firstContact, format.BudgetKey(b.cfg.Prefix, name), b.cfg.Timeout}
 }
+
+func (l ledger) Connecting() bool { return l.contact.pending() }
 
 func (l ledger) call(ctx context.Context, action string, args func(to *transport.Incarnation) []any) ([]string, error) {
 	ops := []transport.Op{changeOp(budgetScript, []string{l.key})}

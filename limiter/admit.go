@@ -31,7 +31,7 @@ func (s innerSide) Admit(request seam.Request) (seam.Permit, error) {
 		err = l.wait(w, request)
 	}
 	if err != nil {
-		return nil, err
+		return nil, l.explain(err)
 	}
 	return w.permit, nil
 }

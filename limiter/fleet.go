@@ -2,6 +2,8 @@ package limiter
 
 import (
 	"cmp"
+	"errors"
+	"fmt"
 	"math"
 	"time"
 
@@ -33,8 +35,14 @@ type FleetStats struct {
 	Members int
 	// RateShare and InFlightShare are the fractions of the budget that this process has.
 	RateShare, InFlightShare float64
-	// Frozen says that Redis cannot be used, so the process keeps the share that it has.
+	// Frozen says that Redis cannot be used, so the process keeps the share that it has,
+	// unless it is Counted.
 	Frozen bool
+	// Counted says that the share comes from the outbox's database, since some process
+	// cannot use Redis. Members is then how many are counted there.
+	Counted bool
+	// Starting says that the process has no share of its own, and uses Config.StartingShare or less.
+	Starting bool
 }
 
 // membership is what a store has told a limiter about its fleet.
@@ -102,6 +110,14 @@ func (l *Limiter) dropLapsedShare() {
 	}
 }
 
+// explain adds to a refusal that the process is on its starting share, if it is.
+func (l *Limiter) explain(refusal error) error {
+	if l.fleet == nil || !l.fleet.share.Starting || errors.Is(refusal, seam.ErrWithdrawn) {
+		return refusal
+	}
+	return fmt.Errorf("%w: %s", refusal, seam.StartingAdvice)
+}
+
 func (l *Limiter) fleetStats() FleetStats {
 	if l.fleet == nil {
 		return FleetStats{}
@@ -110,6 +126,7 @@ func (l *Limiter) fleetStats() FleetStats {
 	return FleetStats{
 		Name: share.Budget, Budget: l.figures(), Overridden: l.fleet.override != Limits{},
 		Members: share.Members, RateShare: share.Rate, InFlightShare: share.Slots, Frozen: share.Frozen,
+		Counted: share.Counted, Starting: share.Starting,
 	}
 }
 

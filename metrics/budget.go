@@ -32,9 +32,16 @@ func (o *observation) budgetBox() box {
 		b.Facts = append(b.Facts, "an operator has overridden the figures")
 	}
 	switch {
-	case fleet.Members == 0:
-		b.State, b.Level = "not joined", notice
-		b.Note = "Until Redis answers, this process uses its StartingShare, on top of the budget."
+	case fleet.Starting:
+		b.State, b.Level = "starting share", notice
+		if fleet.Frozen {
+			b.Level = degraded
+		}
+		b.Note = "This process is on its starting share, on top of the budget, until Redis gives it a part. " +
+			"Raise limiter.Config.StartingShare, or run an outbox so that processes count themselves in the database."
+	case fleet.Counted:
+		b.State, b.Level = "counted in the database", notice
+		b.Note = "Some process cannot use Redis, so the members divide the budget through the outbox's database."
 	case fleet.Frozen:
 		b.State, b.Level = "share frozen", degraded
 		b.Note = "Without Redis, this process keeps its equal part and cannot borrow. The members are as Redis last said."

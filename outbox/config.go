@@ -27,7 +27,7 @@ var tableName = regexp.MustCompile(`^([a-z_][a-z0-9_]{0,62}\.)?[a-z_][a-z0-9_]{0
 type Config struct {
 	// Dialect is required.
 	Dialect Dialect
-	// Table names the outbox's table. Two more have that name with "_state" and "_watches" added.
+	// Table names the outbox's table. Others have that name with "_state", "_watches" and "_members" added.
 	// Each Redis deployment, and each l2.Config.Prefix, needs an outbox of its own. On
 	// PostgreSQL the name may start with a schema. The default is "tiercache_outbox".
 	Table string

@@ -59,6 +59,7 @@ func (in *installer) install(ctx context.Context) error {
 			return fmt.Errorf("installing the triggers of table %q: %w", t.table, err)
 		}
 	}
+	in.warnIf(ctx, in.installMembers(ctx), "making the table in which the members of a budget count themselves")
 	in.warnIf(ctx, in.dropUnfitSets(ctx), "dropping triggers that no longer fit their table")
 	in.putOffIf(ctx, in.run(ctx, in.upgradeTables(in.schema)...), "bringing its table up to date")
 	return in.mendUnsafeTriggers(ctx, in.log)

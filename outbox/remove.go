@@ -85,6 +85,9 @@ func (o *Outbox) Uninstall(ctx context.Context) error {
 			return err
 		}
 		err := e.run(ctx, mapped([]string{e.registry, e.state, e.rows}, func(table string) string { return "DROP TABLE IF EXISTS " + table })...)
+		if err == nil {
+			err = e.uninstallMembers(ctx)
+		}
 		if err == nil && o.cfg.Dialect == SQLite {
 			file, _ := e.stateFile(ctx)
 			_ = os.Remove(file) // There is none unless Run was called.

@@ -24,6 +24,7 @@ var errOtherRedis = errors.New("the relay delivers to another Redis, or under an
 
 // Run keeps this process's caches up to date with the outbox, and relays its rows to Redis
 // whenever no other process does. Every process that has one of the caches should call it.
+// It also counts the store's limiters in the database, so that they can share their budgets without Redis.
 //
 // It rides out failures of Redis and of the database, which [Outbox.Stats] and the log
 // report. It returns nil when ctx ends, or l2.ErrClosed when the store is closed.
@@ -38,6 +39,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 
 	link := seam.Reveal(o.store).OpenOutboxLink(func() seam.OutboxStats { return seam.OutboxStats(o.Stats()) })
 	defer link.Close()
+	defer o.countMembers(ctx)()
 	now := mono.Now()
 	p := &process{Outbox: o, link: link, timing: *seam.Reveal(o), restUntil: now, repairer: repairer{nextRepair: now, nextFinish: now}}
 	p.clearedFor = map[string]witness{}

@@ -15,7 +15,7 @@ func InstallSQL(cfg Config, watches ...Watch) ([]string, error) {
 		for _, t := range sets {
 			trials, triggers = append(trials, s.tryWatches(s, t)), append(triggers, s.createTriggers(s, t, layout{})...)
 		}
-		return slices.Concat(trials, s.createTables(s), []string{s.trialOfRows()}, triggers, s.mendTriggers(s, s.anySet()), s.upgradeTables(s))
+		return slices.Concat(trials, s.createTables(s), []string{s.trialOfRows()}, s.createMembers(), triggers, s.mendTriggers(s, s.anySet()), s.upgradeTables(s))
 	})
 }
 

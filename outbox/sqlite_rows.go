@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"fmt"
 	"os"
@@ -56,26 +57,33 @@ func (t *table) useStateFile(ctx context.Context, create bool) error {
 	}
 	t.liveState = "tiercache.state"
 	t.lend = func(ctx context.Context, use func(conn) error) error {
-		conn, err := t.db.Conn(ctx)
-		if err != nil {
-			return err
-		}
-		defer conn.Close()
-		if _, err := conn.ExecContext(context.WithoutCancel(ctx), "ATTACH ? AS tiercache", file); err != nil {
-			return err
-		}
-		defer func() {
-			if _, err := conn.ExecContext(context.WithoutCancel(ctx), "DETACH tiercache"); err != nil {
-				_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // The pool closes it.
+		return withAttached(ctx, t.db, file, func(c conn) error {
+			if err := use(c); err == nil || !strings.Contains(err.Error(), "no such table: "+t.liveState) {
+				return err
 			}
-		}()
-		if err = use(conn); err == nil || !strings.Contains(err.Error(), "no such table: "+t.liveState) {
-			return err
-		}
-		if _, err := conn.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+t.liveState+" AS SELECT * FROM "+t.state); err != nil {
-			return err
-		}
-		return use(conn)
+			if _, err := c.ExecContext(ctx, "CREATE TABLE IF NOT EXISTS "+t.liveState+" AS SELECT * FROM "+t.state); err != nil {
+				return err
+			}
+			return use(c)
+		})
 	}
 	return nil
+}
+
+// withAttached calls use with a connection on which file is the schema "tiercache".
+func withAttached(ctx context.Context, db *sql.DB, file string, use func(conn) error) error {
+	conn, err := db.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if _, err := conn.ExecContext(context.WithoutCancel(ctx), "ATTACH ? AS tiercache", file); err != nil {
+		return err
+	}
+	defer func() {
+		if _, err := conn.ExecContext(context.WithoutCancel(ctx), "DETACH tiercache"); err != nil {
+			_ = conn.Raw(func(any) error { return driver.ErrBadConn }) // The pool closes it.
+		}
+	}()
+	return use(conn)
 }

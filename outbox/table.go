@@ -36,10 +36,15 @@ type table struct {
 	scanner scanner
 }
 
-// openTable makes SQLite's file of state only if forRun is set.
-func (o *Outbox) openTable(ctx context.Context, forRun bool) (*table, error) {
+func (o *Outbox) newTable() *table {
 	t := &table{db: o.db, liveState: o.schema.state, ordinary: o.cfg.Dialect != MySQL}
 	t.client = client{o.schema, t.lendConnection}
+	return t
+}
+
+// openTable makes SQLite's file of state only if forRun is set.
+func (o *Outbox) openTable(ctx context.Context, forRun bool) (*table, error) {
+	t := o.newTable()
 	if o.cfg.Dialect == SQLite {
 		return t, t.useStateFile(ctx, forRun)
 	}

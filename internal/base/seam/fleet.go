@@ -1,6 +1,7 @@
 package seam
 
 import (
+	"context"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
@@ -38,9 +39,30 @@ type Share struct {
 	Until mono.Time
 
 	// These are for limiter.FleetStats. Frozen also lets Limiter.Update set an override aside.
-	Budget  string
-	Members int
-	Frozen  bool
+	Budget                    string
+	Members                   int
+	Frozen, Starting, Counted bool
+}
+
+// StartingAdvice is what the error, the log and the status page say of a process whose share is Starting.
+const StartingAdvice = "this process is on its starting share of the budget until Redis gives it a part; " +
+	"raise limiter.Config.StartingShare, or run an outbox so that processes count themselves in the database"
+
+// MemberTable is where the members of budgets count themselves, in an outbox's database.
+// One goroutine uses it.
+type MemberTable interface {
+	// Write replaces a row's text, unless that was written with a higher seq. It reports whether the row was there.
+	Write(ctx context.Context, budget, id string, seq uint64, text string) (hadRow bool, err error)
+	// Read returns the budget's rows, and the table's default row.
+	Read(ctx context.Context, budget, reader string) ([]MemberLine, error)
+	Delete(ctx context.Context, budget, id string) error
+}
+
+// MemberLine is budget.Line, which documents it.
+type MemberLine struct {
+	ID   string
+	Age  time.Duration
+	Text string
 }
 
 // Usage is what a limiter has needed lately.

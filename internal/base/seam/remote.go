@@ -21,6 +21,8 @@ type Store interface {
 	// OpenOutboxLink connects a running outbox. The store's statistics then include what
 	// stats returns.
 	OpenOutboxLink(stats func() OutboxStats) OutboxLink
+	// CountMembers has the store's limiters count themselves in table, until ctx ends.
+	CountMembers(ctx context.Context, table MemberTable)
 	// StartSync runs work in a goroutine of the store's, unless that is closed. Meanwhile hear,
 	// which must not block, gets what any link broadcasts.
 	StartSync(hear func(text string), work func(context.Context, SyncLink)) bool

@@ -17,6 +17,8 @@
 // The ledger counts a dead member's last claims for a while. So a member that is idle, or too
 // new to be likely to last, claims little while others want more, and its offer outlives it.
 //
+// A member that runs an outbox is also counted in the database, by the rules at [Count].
+//
 // The package reads no clock and sends nothing. The ledger is l2's budget.lua.
 package budget
 

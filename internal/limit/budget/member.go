@@ -1,6 +1,7 @@
 package budget
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
@@ -26,6 +27,7 @@ type Member struct {
 	lastAwake mono.Time
 	// waking says that the process was paused, and has not tried Redis since.
 	waking bool
+	wokeAt mono.Time
 	bornAt mono.Time
 	usedAt mono.Time // When a plan last found a load.
 	// cutOff says that the last report failed.
@@ -35,15 +37,21 @@ type Member struct {
 	fromReserve Fraction
 	reserveEnds mono.Time
 	loadTimeout time.Duration
+	pieces      [resourceCount]units
 
-	sent     Report
-	sentAt   mono.Time
-	awaited  bool   // The reply to sent may still be used.
-	answered uint64 // The Seq of the last report that got a reply.
-	last     Reply  // It has no Members until Redis has answered.
+	sent                Report
+	sentAt, firstSentAt mono.Time
+	awaited             bool   // The reply to sent may still be used.
+	answered            uint64 // The Seq of the last report that got a reply.
+	last                Reply  // It has no Members until Redis has answered.
 	// Offers run from offersBegin, by Redis's clock. lastSettledReply is when the reply that it comes from arrived.
 	offersBegin      int64
 	lastSettledReply mono.Time
+	lastReply        mono.Time
+
+	counts []*Count
+	// partGivenUp says that a table has divided the budget anew since the last reply from a ledger.
+	partGivenUp bool
 }
 
 // account is a member's state for one resource.
@@ -57,6 +65,8 @@ type account struct {
 	partGoal, currentGoal Fraction
 	wanted                Fraction
 	recentUse             Fraction
+	waiting               Fraction
+	lacked                bool
 }
 
 // Share is what a member may use.
@@ -64,6 +74,8 @@ type Share struct {
 	Of [resourceCount]Fraction
 	// Starting says that this is the starting share, which the ledger does not count.
 	Starting bool
+	// Counted says that the share comes from a table in the database.
+	Counted bool
 	// Joining says that the member has no part yet, and can expect one.
 	Joining bool
 	// Expected is the part that the member will soon have, if it needs it.
@@ -76,7 +88,7 @@ type Share struct {
 
 // NewMember returns a member that uses the starting share until it has a part.
 func NewMember(now mono.Time, starting Fraction) *Member {
-	m := &Member{starting: starting, bornAt: now, usedAt: mono.LongAgo, lastAwake: now, lastSettledReply: now}
+	m := &Member{starting: starting, bornAt: now, usedAt: mono.LongAgo, lastAwake: now, lastSettledReply: now, lastReply: now, wokeAt: mono.LongAgo}
 	m.accounts[Rate].loanEnds, m.accounts[Slots].loanEnds = now, now
 	return m
 }
@@ -87,7 +99,7 @@ func (m *Member) SetStarting(starting Fraction) { m.starting = starting }
 // Advance takes in the passing of time. Plan, Receive and Fail call it too.
 func (m *Member) Advance(now mono.Time) {
 	if now.Sub(m.lastAwake) > PauseTime {
-		m.waking, m.awaited = true, false
+		m.waking, m.wokeAt, m.awaited = true, now, false
 		m.lastSettledReply = now // Its offer may stand, so time asleep does not bring a loan back.
 	}
 	m.lastAwake = now
@@ -101,6 +113,9 @@ func (m *Member) Advance(now mono.Time) {
 		if loanEnded || loansReturned {
 			a.current = a.part
 		}
+	}
+	for _, c := range m.counts {
+		c.advance(now)
 	}
 }
 
@@ -116,15 +131,33 @@ func (m *Member) timeToReturn(r Resource) time.Duration {
 
 // Share returns what the member may use, as of the last call that had the time.
 func (m *Member) Share() Share {
+	fromLedger := m.ledgerShare()
+	s := fromLedger
+	for _, c := range m.counts {
+		if c.bound {
+			if limited := c.limit(fromLedger); !s.Counted || limited.Of[Rate] < s.Of[Rate] {
+				s = limited
+			}
+		}
+	}
+	if !s.Counted && (m.partGivenUp && m.cutOff || slices.ContainsFunc(m.counts, (*Count).isAwaited)) {
+		least := min(m.startingShare(), s.Of[Rate])
+		s.Of, s.Starting = [resourceCount]Fraction{least, least}, true
+	}
+	return s
+}
+
+func (m *Member) ledgerShare() Share {
 	s := Share{Until: m.lastAwake.Add(PauseTime), Members: m.last.Members, Frozen: m.cutOff}
-	if !m.cutOff {
+	// One report that is late, such as the first to a distant Redis, does not end the wait for a part.
+	if !m.cutOff || m.lastAwake.Sub(max(m.lastReply, m.firstSentAt)) < needyAfter {
 		s.Expected, s.Joining = m.equalPart(), m.accounts[Rate].part == 0
 	}
 	if m.waking {
 		return s
 	}
 	if m.accounts[Rate].part == 0 && (m.cutOff || !m.last.Settled) {
-		starting := min(m.starting, m.equalPart())
+		starting := m.startingShare()
 		s.Of, s.Starting = [resourceCount]Fraction{starting, starting}, true
 		return s
 	}
@@ -142,6 +175,20 @@ func (m *Member) Share() Share {
 
 func (m *Member) equalPart() Fraction { return (Whole - reserve) / Fraction(max(m.last.Members, 1)) }
 
+func (m *Member) startingShare() Fraction { return min(m.starting, m.equalPart()) }
+
+func (m *Member) isCounted() bool {
+	return slices.ContainsFunc(m.counts, func(c *Count) bool { return c.bound })
+}
+
+func (m *Member) lacksRedis(now mono.Time) bool {
+	return (m.cutOff || m.last.Members == 0) && now.Sub(m.lastReply) >= needyAfter
+}
+
+func (m *Member) hasItsPart() bool {
+	return !m.cutOff && m.last.Settled && m.accounts[Rate].current >= m.equalPart()*3/4
+}
+
 func (m *Member) age() time.Duration { return m.lastAwake.Sub(m.bornAt) }
 
 func (m *Member) isNew() bool { return m.age() < newcomerTime }
@@ -151,12 +198,15 @@ func (m *Member) isIdle() bool { return m.usedAt.Add(MemberTime) < m.lastAwake }
 // Report returns the report to send, once the share from Plan is in force. slotsInUse
 // must be measured after that. It is more than the share while earlier loads still run.
 func (m *Member) Report(now mono.Time, slotsInUse Fraction) Report {
+	if m.sent.Seq == 0 {
+		m.firstSentAt = now
+	}
 	report := Report{Seq: m.sent.Seq + 1, Ledger: m.last.Ledger, Answered: m.answered, Joining: !m.joined || m.isNew()}
 	report.OfferEnds = m.offersBegin + OfferTime.Microseconds()
 	if m.isIdle() || m.age() < MemberTime {
 		report.OfferEnds = m.offersBegin + LongOfferTime.Microseconds()
 	}
-	if m.last.Members == 0 && now.Sub(m.bornAt) > SettleTime {
+	if m.last.Members == 0 && now.Sub(m.firstSentAt) > SettleTime {
 		report.Ledger = -1 // It started during an outage, so older members may be reconnecting too.
 	}
 	for r, a := range m.accounts {
@@ -181,9 +231,11 @@ func (m *Member) Receive(now mono.Time, seq uint64, reply Reply) {
 	if !reply.WasListed && (reply.Settled || m.mayHaveBeenDropped()) {
 		m.losePart()
 	}
-	m.last, m.answered = reply, seq
+	m.last, m.answered, m.lastReply = reply, seq, now
+	m.partGivenUp = m.partGivenUp && m.isCounted()
 	m.awaited, m.waking, m.cutOff = false, false, false
 	if !reply.Settled {
+		m.Advance(now)
 		return
 	}
 	m.offersBegin, m.lastSettledReply = reply.Time, now
@@ -202,6 +254,7 @@ func (m *Member) Fail(now mono.Time) {
 		m.losePart()
 	}
 	m.awaited, m.waking, m.cutOff = false, false, true
+	m.Advance(now)
 }
 
 // mayHaveBeenDropped reports whether the process was paused while the others could use Redis.
@@ -253,6 +306,9 @@ func (m *Member) drawOnReserve(newcomers int) {
 func (m *Member) NextReport() time.Duration {
 	if m.cutOff || !m.last.Settled {
 		return ReportEvery
+	}
+	if m.answered == 1 { // The first report has claimed nothing.
+		return 0
 	}
 	if change := m.equalPart() - m.accounts[Rate].part; max(change, -change) > m.equalPart()/8 {
 		return reportEveryWhileRebalancing

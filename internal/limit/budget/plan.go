@@ -46,16 +46,20 @@ func (m *Member) Plan(now mono.Time, demand Demand) {
 	if demand.Used != [resourceCount]Fraction{} || demand.Lacked != [resourceCount]bool{} {
 		m.usedAt = now
 	}
+	for r := range resourceCount {
+		a := &m.accounts[r]
+		a.recentUse, a.lacked = max(min(demand.Used[r], Whole), a.recentUse*2/3), demand.Lacked[r]
+		a.waiting, m.pieces[r] = demand.Waiting[r], piecesOf(r, demand)
+	}
 	if m.last.Members == 0 {
 		return // The first report claims nothing, since it cannot know what is fair.
 	}
 	for r := range resourceCount {
 		a := &m.accounts[r]
-		a.recentUse = max(min(demand.Used[r], Whole), a.recentUse*2/3)
-		a.partGoal = m.roundedPart(r, piecesOf(r, demand))
+		a.partGoal = m.roundedPart(r, m.pieces[r])
 		a.currentGoal, a.wanted = a.partGoal, 0
 		switch {
-		case !m.last.Settled || m.cutOff:
+		case !m.last.Settled || m.cutOff || m.isCounted():
 		case m.isNew() && m.last.Joining < m.last.Members:
 			m.planAsNewcomer(r, demand)
 		default:
@@ -66,6 +70,7 @@ func (m *Member) Plan(now mono.Time, demand Demand) {
 		}
 		a.part, a.current = min(a.part, a.partGoal), min(a.current, a.currentGoal)
 	}
+	m.Advance(now)
 }
 
 // roundedPart returns the equal part in whole pieces. It rounds up only if the others' claims
@@ -86,7 +91,7 @@ func (m *Member) roundedPart(r Resource, units units) Fraction {
 
 // planLoan has a busy member borrow, and any other lend if somebody wants to borrow.
 func (m *Member) planLoan(r Resource, demand Demand) {
-	a, pieces := &m.accounts[r], piecesOf(r, demand)
+	a, pieces := &m.accounts[r], m.pieces[r]
 	var need, kept Fraction
 	if !m.isIdle() {
 		need = pieces.round(a.recentUse+a.recentUse/4, 0)
@@ -119,16 +124,16 @@ func (m *Member) planAsNewcomer(r Resource, demand Demand) {
 	if needsSlot {
 		need = 2*demand.Running + demand.Waiting[r]
 	}
-	if demand.Lacked[r] {
-		need = max(need, 2*a.current)
-	}
 	if m.last.Totals[r].Wanted > 0 && m.last.Joining > 1 {
 		need = min(need, newcomerKeeps, newcomersTake/Fraction(m.last.Joining))
 	}
 	if needsSlot {
-		need = piecesOf(r, demand).round(need, 0)
+		need = m.pieces[r].round(need, 0)
 	}
 	a.currentGoal = min(need, a.partGoal)
+	if pieces := m.pieces[r]; pieces > 0 && pieces.in(a.currentGoal) == 0 { // Part of a slot is of no use to it.
+		a.currentGoal = 0
+	}
 }
 
 // withLoan returns the share that a borrower can expect. Borrowers divide what the others' parts
@@ -138,7 +143,16 @@ func (m *Member) withLoan(r Resource, pieces units) Fraction {
 	free := Whole - reserve - total.current()
 	spare := free + own.current() - a.partGoal + total.Borrowed - own.Borrowed
 	loan := float64(spare) * float64(a.wanted) / float64(max(total.Wanted-own.Wanted+a.wanted, 1))
-	return pieces.round(min(max(a.partGoal+Fraction(loan), a.current+free), a.partGoal+a.wanted), 0)
+	if free < 0 { // Each gives up its portion of the excess.
+		free = Fraction(float64(free) * float64(own.Borrowed) / float64(max(total.Borrowed, 1)))
+	}
+	// It takes from other borrowers in small steps unless its queue is long, since wishes change with every short wait.
+	step := pieces.round(0, 0)
+	if pieces == 0 {
+		step = max(a.current/8, a.waiting/3)
+	}
+	fair := min(a.partGoal+Fraction(loan), max(a.current, a.partGoal)+step)
+	return pieces.round(min(max(fair, a.current+free), a.partGoal+a.wanted), 0)
 }
 
 // units is the number of pieces that the whole of a resource comes in. Zero means that it

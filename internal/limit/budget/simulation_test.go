@@ -28,8 +28,11 @@ const (
 type sabotage struct {
 	reply  func(*process, *budget.Reply)
 	demand func(*budget.Demand)
+	// lines changes what a process reads in the table.
+	lines func(*process, []budget.Line)
 
 	takesOldReplies, hidesRunningLoads, hidesPauses, hidesServers, endlessLoans, endlessOffers, replacesEarly bool
+	hidesRunningFromTable, hidesLostRows, takesOldRows                                                        bool
 }
 
 // fleet is members and a ledger on virtual time, with a network between them.
@@ -45,6 +48,12 @@ type fleet struct {
 	redisDown bool
 	// lossy is the chance that a message is lost, and that one is late or repeated.
 	lossy float64
+
+	// table is nil unless the processes run an outbox, and then outsiders is the chance that one does not.
+	table      *budgettest.Table
+	outsiders  float64
+	tableDown  bool
+	tableLossy float64
 
 	breach string // The first time that the shares exceeded the whole.
 }
@@ -71,6 +80,8 @@ type process struct {
 	// and not merely because it was paused. That is the stated exception for one that is cut off alone.
 	excused      bool
 	excusedUntil mono.Time
+	count        *budget.Count
+	tableCutOff  bool
 	// longOffer says that the ledger has an offer of this process that outlasts its wait for a loan
 	// to return. outOfTouch is since when it has had no settled reply, apart from pauses.
 	longOffer  bool
@@ -117,6 +128,10 @@ func (f *fleet) start(busy bool) *process {
 	f.processes = append(f.processes, p)
 	f.apply(p)
 	f.in(p, 0, func() { f.report(p) })
+	if f.table != nil && f.rng.Float64() >= f.outsiders {
+		p.count = p.CountIn(f.now, p.id)
+		f.in(p, 0, func() { f.exchange(p) })
+	}
 	return p
 }
 
@@ -209,6 +224,9 @@ func (f *fleet) take(p *process, report budget.Report) {
 	}
 	p.longOffer = report.OfferEnds > f.micros()+budget.OfferTime.Microseconds() && !f.sabotage.endlessOffers
 	for _, other := range f.processes {
+		if other.count != nil && f.table.Counts(f.micros(), other.id) {
+			continue
+		}
 		// An idle or new member takes its part back a little before the ledger would drop it.
 		if reply.Settled && other.longOffer && other.share.Frozen && f.now.Sub(other.outOfTouch) > budget.OfferTime+budget.SweepTime {
 			other.excused, other.excusedUntil = true, max(other.excusedUntil, f.now.Add(budget.LoanTime+loadTimeout))

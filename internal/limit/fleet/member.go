@@ -7,6 +7,7 @@ import (
 	"context"
 	"crypto/rand"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
@@ -21,8 +22,14 @@ import (
 // for Redis. If that is too short, the ledger drops the member by itself.
 const leaveWait = 500 * time.Millisecond
 
-// lenderLooksEvery is how soon a lender notices that it needs its part.
-const lenderLooksEvery = 75 * time.Millisecond
+const (
+	// lenderLooksEvery is how soon a lender notices that it needs its part.
+	lenderLooksEvery = 75 * time.Millisecond
+	// connectingLooksEvery is how soon a new member notices that it can report.
+	connectingLooksEvery = 5 * time.Millisecond
+	// warnOfStartingAfter leaves time for Redis or for an outbox to give a share.
+	warnOfStartingAfter = 2 * time.Second
+)
 
 // NoOverride is the text of an override that was never set. Any other has a version,
 // and then the three figures.
@@ -30,6 +37,8 @@ const NoOverride = "0"
 
 // Ledger is one budget's ledger in Redis.
 type Ledger interface {
+	// Connecting reports whether the first attempt to reach Redis is still under way.
+	Connecting() bool
 	// Report returns the ledger's reply, and the later of its override and the given one.
 	Report(ctx context.Context, id, override string, r budget.Report, status format.MemberStatus) (budget.Reply, string, error)
 	Leave(ctx context.Context, id string) error
@@ -42,12 +51,17 @@ type Member struct {
 	sharer   seam.Sharer
 	logger   *slog.Logger
 
-	// Only Run uses the rest.
-	rule       *budget.Member
-	ledger     Ledger
-	override   string
-	usageSince mono.Time
-	warned     bool
+	ledger Ledger
+
+	// mu guards the rest. It is held from a change of the rule until the limiter has the new share.
+	mu               sync.Mutex
+	rule             *budget.Member
+	left             bool
+	startingSince    mono.Time // Never, unless it is on its starting share for want of Redis.
+	warnedOfStarting bool
+	override         string
+	usageSince       mono.Time
+	warnedOfSize     bool
 }
 
 // Join puts l on its starting share of the named budget.
@@ -55,6 +69,7 @@ func Join(name string, l *limiter.Limiter, ledger Ledger, logger *slog.Logger) *
 	m := &Member{
 		name: name, limiter: l, id: rand.Text()[:16], sharer: seam.Reveal(l), logger: logger.With("budget", name),
 		rule: budget.NewMember(mono.Now(), startingShareOf(l)), ledger: ledger, override: NoOverride, usageSince: mono.Now(),
+		startingSince: mono.Never,
 	}
 	m.applyShare()
 	return m
@@ -69,6 +84,15 @@ func fractionOf(f float64) budget.Fraction { return budget.Fraction(min(f, 1) * 
 // Run reports to the ledger until ctx ends, and then gives the share back.
 func (m *Member) Run(ctx context.Context) {
 	defer m.leave()
+	for m.ledger.Connecting() {
+		m.mu.Lock()
+		m.plan()
+		m.applyShare()
+		m.mu.Unlock()
+		if !task.Sleep(ctx, connectingLooksEvery) {
+			return
+		}
+	}
 	for {
 		m.report(ctx)
 		if !m.awaitNextReport(ctx) {
@@ -80,8 +104,10 @@ func (m *Member) Run(ctx context.Context) {
 // awaitNextReport returns false if ctx ends first.
 func (m *Member) awaitNextReport(ctx context.Context) bool {
 	// The end of a loan is a reason to wake too: the limiter would drop the whole share.
-	due := min(mono.Now().Add(m.rule.NextReport()), m.rule.Share().Until)
-	for m.rule.Lends() && due.Sub(mono.Now()) > lenderLooksEvery {
+	m.mu.Lock()
+	due, lends := min(mono.Now().Add(m.rule.NextReport()), m.rule.Share().Until), m.rule.Lends()
+	m.mu.Unlock()
+	for lends && due.Sub(mono.Now()) > lenderLooksEvery {
 		if awake := task.Sleep(ctx, lenderLooksEvery); !awake || m.sharer.Lacked() {
 			return awake
 		}
@@ -91,19 +117,27 @@ func (m *Member) awaitNextReport(ctx context.Context) bool {
 
 // report makes one exchange with the ledger, in the order that package budget requires.
 func (m *Member) report(ctx context.Context) {
+	m.mu.Lock()
 	usage, loadRate := m.plan()
 	inFlight := m.applyShare()
 	report := m.rule.Report(mono.Now(), fractionOf(float64(inFlight)/float64(usage.Figures.MaxInFlight)))
+	override := m.override
+	m.mu.Unlock()
 
 	ctx, cancel := context.WithTimeout(ctx, budget.LoanTime)
 	defer cancel()
 	status := format.MemberStatus{Limits: format.Limits(usage.Figures), LoadRate: loadRate, PeakInFlight: usage.PeakSlots}
-	reply, override, err := m.ledger.Report(ctx, m.id, m.override, report, status)
+	reply, override, err := m.ledger.Report(ctx, m.id, override, report, status)
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if err != nil {
 		m.rule.Fail(mono.Now())
 		m.applyShare()
+		m.warnOfStarting()
 		return
 	}
+	m.startingSince, m.warnedOfStarting = mono.Never, false
 	m.rule.Receive(mono.Now(), report.Seq, reply)
 	m.applyShare()
 	m.applyOverride(override)
@@ -113,7 +147,7 @@ func (m *Member) report(ctx context.Context) {
 // plan returns the usage since the last plan, and its loads per second.
 func (m *Member) plan() (usage seam.Usage, loadRate float64) {
 	usage, now := m.sharer.TakeUsage(), mono.Now()
-	loadRate = float64(usage.Loads) / max(now.Sub(m.usageSince), time.Millisecond).Seconds()
+	loadRate = float64(usage.Loads) / max(now.Sub(m.usageSince), lenderLooksEvery).Seconds() // One load in a moment is no high rate.
 	m.usageSince = now
 
 	demand := budget.Demand{SlotCount: usage.Figures.MaxInFlight, LoadTimeout: usage.LoadTimeout}
@@ -133,10 +167,14 @@ func (m *Member) plan() (usage seam.Usage, loadRate float64) {
 
 // applyShare returns the slots that are in use.
 func (m *Member) applyShare() int {
+	if m.left {
+		return m.sharer.SetShare(seam.Share{Until: mono.Never, Budget: m.name})
+	}
 	share := m.rule.Share()
 	return m.sharer.SetShare(seam.Share{
 		Rate: share.Of[budget.Rate].Float(), Slots: share.Of[budget.Slots].Float(), ExpectedRate: share.Expected.Float(),
 		Joining: share.Joining, Until: share.Until, Budget: m.name, Members: share.Members, Frozen: share.Frozen,
+		Starting: share.Starting, Counted: share.Counted,
 	})
 }
 
@@ -151,9 +189,21 @@ func (m *Member) applyOverride(override string) {
 	m.sharer.SetOverride(seam.Limits(limits))
 }
 
+func (m *Member) warnOfStarting() {
+	if share := m.rule.Share(); !share.Starting || share.Counted && share.Of[budget.Rate] < startingShareOf(m.limiter) {
+		m.startingSince = mono.Never
+		return
+	}
+	m.startingSince = min(m.startingSince, mono.Now())
+	if !m.warnedOfStarting && mono.Now().Sub(m.startingSince) >= warnOfStartingAfter {
+		m.warnedOfStarting = true
+		m.logger.Warn("tiercache: "+seam.StartingAdvice, "starting_share", startingShareOf(m.limiter).Float())
+	}
+}
+
 func (m *Member) warnOfSize(members int, figures seam.Limits) {
-	if !m.warned && (members > figures.MaxInFlight || float64(members) > figures.Rate+float64(figures.Burst)) {
-		m.warned = true
+	if !m.warnedOfSize && (members > figures.MaxInFlight || float64(members) > figures.Rate+float64(figures.Burst)) {
+		m.warnedOfSize = true
 		m.logger.Warn("tiercache: the budget has more members than MaxInFlight, or than Rate plus Burst; "+
 			"each may run one load, so the fleet can exceed its ceiling", "members", members, "max_in_flight", figures.MaxInFlight)
 	}
@@ -161,15 +211,25 @@ func (m *Member) warnOfSize(members int, figures seam.Limits) {
 
 // leave gives the share back, once no load is using it.
 func (m *Member) leave() {
-	nothing := seam.Share{Until: mono.Never, Budget: m.name}
-	draining, cancel := context.WithTimeout(context.Background(), leaveWait)
-	defer cancel()
-	for m.sharer.SetShare(nothing) > 0 {
-		if !task.Sleep(draining, 10*time.Millisecond) {
-			return
+	m.mu.Lock()
+	m.left = true
+	m.mu.Unlock()
+	if m.drain(0) {
+		ctx, cancel := context.WithTimeout(context.Background(), leaveWait)
+		defer cancel()
+		_ = m.ledger.Leave(ctx, m.id)
+	}
+}
+
+// drain reports whether the running loads come down to so many in time.
+func (m *Member) drain(allowed int) bool {
+	for end := mono.Now().Add(leaveWait); mono.Now() < end; time.Sleep(10 * time.Millisecond) {
+		m.mu.Lock()
+		inFlight := m.applyShare()
+		m.mu.Unlock()
+		if inFlight <= allowed {
+			return true
 		}
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), leaveWait)
-	defer cancel()
-	_ = m.ledger.Leave(ctx, m.id)
+	return false
 }

@@ -89,7 +89,7 @@ func TestP15RestartedFleetHasItsBudgetWithinTwoSeconds(t *testing.T) {
 			}
 			time.Sleep(gap)
 			w.startReading(3, 200)
-			loads := []int{w.loadsIn(time.Second), w.loadsIn(time.Second), w.loadsIn(time.Second)}
+			loads := []int{w.loadsInASecond(), w.loadsInASecond(), w.loadsInASecond()}
 			t.Logf("After a gap of %v, the first three seconds had %v loads.", gap, loads)
 			if float64(loads[2]) < 0.8*figures.Rate {
 				t.Error("The third should have 80% of the rate.")

@@ -6,12 +6,14 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/limit/budget"
 	"github.com/tiercache/tiercache/internal/limit/fleet"
 	"github.com/tiercache/tiercache/internal/redis/format"
@@ -29,13 +31,15 @@ var errUnreachable = errors.New("unreachable")
 
 // world is real caches, limiters and members on virtual time, with a model of the ledger.
 type world struct {
-	t         *testing.T
-	tasks     sync.WaitGroup
-	lastKey   atomic.Int64
-	redisDown atomic.Bool
+	t                    *testing.T
+	tasks                sync.WaitGroup
+	lastKey              atomic.Int64
+	redisDown, tableDown atomic.Bool
 
 	mu            sync.Mutex
 	ledger        budgettest.Ledger
+	table         *budgettest.Table // Processes run an outbox if it is set.
+	tableReads    int
 	starts        []time.Time
 	running, peak int
 }
@@ -57,6 +61,8 @@ type process struct {
 	ctx     context.Context
 	close   context.CancelFunc
 
+	log strings.Builder // The member writes to it under its lock.
+
 	cutOff, killed    atomic.Bool
 	answered, refused atomic.Int64
 }
@@ -68,9 +74,12 @@ func (w *world) start() *process {
 	if p.limiter, err = limiter.New(figures); err != nil {
 		w.t.Fatal(err)
 	}
-	p.Member = fleet.Join("db", p.limiter, p, quiet)
+	p.Member = fleet.Join("db", p.limiter, p, slog.New(slog.NewTextHandler(&p.log, nil)))
 	if p.cache, err = tiered.New(tiered.Config[int64, int]{Name: "rows", TTL: time.Hour, Limiter: p.limiter, Load: w.load, Logger: quiet}); err != nil {
 		w.t.Fatal(err)
+	}
+	if w.table != nil {
+		p.runOutbox()
 	}
 	w.tasks.Go(func() {
 		p.Run(p.ctx)
@@ -113,6 +122,43 @@ func (p *process) readAt(perSecond float64) {
 	})
 }
 
+func (p *process) Connecting() bool { return false }
+
+// runOutbox counts the process in the world's table.
+func (p *process) runOutbox() {
+	p.tasks.Go(func() { fleet.Count(p.ctx, p, func() []*fleet.Member { return []*fleet.Member{p.Member} }) })
+}
+
+func (p *process) inTable(do func(now int64)) error {
+	time.Sleep(2 * time.Millisecond)
+	if p.tableDown.Load() || p.killed.Load() {
+		return errUnreachable
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	do(time.Now().UnixMicro())
+	return nil
+}
+
+func (p *process) Write(_ context.Context, _, id string, seq uint64, text string) (hadRow bool, err error) {
+	err = p.inTable(func(now int64) { hadRow = p.table.Write(now, id, seq, text) })
+	return hadRow, err
+}
+
+func (p *process) Read(context.Context, string, string) (lines []seam.MemberLine, err error) {
+	err = p.inTable(func(now int64) {
+		p.tableReads++
+		for _, line := range p.table.Read(now) {
+			lines = append(lines, seam.MemberLine(line))
+		}
+	})
+	return lines, err
+}
+
+func (p *process) Delete(_ context.Context, _, id string) error {
+	return p.inTable(func(int64) { p.table.Delete(id) })
+}
+
 func (p *process) Report(_ context.Context, id, override string, r budget.Report, _ format.MemberStatus) (budget.Reply, string, error) {
 	time.Sleep(time.Millisecond)
 	if p.redisDown.Load() || p.cutOff.Load() || p.killed.Load() {
@@ -146,15 +192,15 @@ func (w *world) load(context.Context, int64) (int, error) {
 	return 0, nil
 }
 
-// loadsIn lets d pass, and returns how many loads began meanwhile.
-func (w *world) loadsIn(d time.Duration) int {
+// loadsInASecond lets one pass, and returns how many loads began meanwhile.
+func (w *world) loadsInASecond() int {
 	count := func() int {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		return len(w.starts)
 	}
 	before := count()
-	time.Sleep(d)
+	time.Sleep(time.Second)
 	return count() - before
 }
 

@@ -29,6 +29,7 @@ type driver[K comparable, V any] struct {
 	cache *tiered.Cache[K, V]
 	store *l2.Store
 	db    *database[K, V]
+	flood flood
 	// endLookup waits for the lookup that BeginLookup started.
 	endLookup func() (protocol.Reply, error)
 }
@@ -108,6 +109,12 @@ func (d *driver[K, V]) handle(request protocol.Request) (reply protocol.Reply, e
 		go d.endLookup() //nolint:errcheck // EndLookup gets the same results.
 	case protocol.EndLookup:
 		return d.endLookup()
+	case protocol.Flood:
+		err = d.flood.begin(ctx, d.store, request.DSN)
+	case protocol.EndFlood:
+		d.flood.ended.Store(true)
+	case protocol.GetFlood:
+		reply.Flood = d.flood.state()
 	case protocol.GetCounts:
 		reply.Counts = d.counts()
 	default:

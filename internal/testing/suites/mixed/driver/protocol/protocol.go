@@ -31,6 +31,28 @@ const (
 	GetCounts   Op = "GetCounts"   // Returns Counts.
 )
 
+// These are for a second cache, whose limiter has a share of a budget.
+const (
+	// Flood joins the budget, runs an outbox in the SQLite database that Request.DSN names, and reads new keys without end.
+	Flood    Op = "Flood"
+	EndFlood Op = "EndFlood" // Stops reading, and stays a member.
+	GetFlood Op = "GetFlood" // Returns Flood.
+)
+
+// The budget's figures, and how long its loads take.
+const (
+	Rate        = 500
+	Burst       = 100
+	MaxInFlight = 12
+	LoadTime    = 10 * time.Millisecond
+)
+
+// FloodState describes a member of the budget.
+type FloodState struct {
+	RateShare float64
+	Loads     []time.Time // When each began.
+}
+
 // These are for the kinds that have pages.
 const (
 	Page       = "page " // Before a key, or alone, it sends a request to the pages instead of the rows.
@@ -44,6 +66,7 @@ type Request struct {
 	Tags    []string
 	Rows    map[string]Row // By key.
 	Options Options
+	DSN     string
 }
 
 // Options configures the driver's cache.
@@ -65,6 +88,7 @@ type Reply struct {
 	Error  string // It is empty if the request succeeded. A missing row is not an error.
 	Answer Answer
 	Counts Counts
+	Flood  FloodState
 }
 
 // Answer is the result of a Lookup.
