@@ -149,7 +149,7 @@ groups:
           severity: warning
         annotations:
           summary: A process cannot renew its share of the fleet's budget.
-          description: "{{ $labels.instance }} keeps its last share of {{ $labels.budget }}. If other processes can reach Redis, they have given that share away, and the fleet can exceed its ceiling by it."
+          description: "{{ $labels.instance }} cannot get its share of {{ $labels.budget }} from Redis. If other processes can, and the fleet runs no outbox, they have given that share away, and the fleet can exceed its ceiling by it."
           runbook_url: https://github.com/tiercache/tiercache/blob/main/docs/runbook.md#a-share-is-frozen
 
       # For a cache that relies on its TTL, and so expects some, compare with the count of right ones instead.
