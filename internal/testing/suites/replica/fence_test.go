@@ -26,6 +26,7 @@ func TestPostgreSQL(t *testing.T) {
 	p := postgresPair(t, dbtest.StartPostgres(t))
 	p.runCommonTests(t)
 	t.Run("ManualsLoaderWorks", p.manualsLoaderWorks)
+	t.Run("CommitThatIsNotYetWrittenIsNotMissed", p.commitThatIsNotYetWrittenIsNotMissed)
 	t.Run("IdleReplicaIsUsedAtTheStartOfAFile", p.idleReplicaIsUsedAtTheStartOfAFile)
 	t.Run("ServerThatIsNoStandbyOfThePrimaryIsNotRead", p.serverThatIsNoStandbyIsNotRead)
 	second := p.primary.NewStandby()
@@ -88,6 +89,7 @@ func (p *pair) replicaIsUsedOnlyWhileCaughtUp(t *testing.T) {
 	f := p.fence(t, replica.Config{Timeout: time.Minute})
 	f.awaitReplica(p.mustWrite(t))
 	p.replica.Pause()
+	defer p.replica.Resume()
 	var version int
 	for range 5 {
 		version = p.mustWrite(t)
@@ -104,8 +106,10 @@ func (p *pair) replicaIsUsedOnlyWhileCaughtUp(t *testing.T) {
 func (p *pair) readThatWaitsSeesWhatItWaitedFor(t *testing.T) {
 	p.inStep(t)
 	p.replica.Pause()
+	defer p.replica.Resume()
 	standby := p.toReplica.Open(t)
 	f, version := p.fenceOf(t, p.toPrimary.Open(t), standby, patient), p.mustWrite(t)
+	p.flush()
 	var got int
 	done := make(chan error)
 	go func() {
@@ -177,6 +181,7 @@ func (p *pair) onlyAFailureIsRepeated(t *testing.T) {
 	// A query may take many times Timeout, as long as the replica answers.
 	f = p.fence(t, replica.Config{Timeout: 300 * time.Millisecond})
 	redistest.Eventually(t, "a slow read to stay on the replica", func() bool {
+		p.flush()
 		must(t, f.Read(t.Context(), func(q replica.Querier) error {
 			if _, isPrimary := q.(*sql.DB); !isPrimary {
 				time.Sleep(time.Second)
@@ -205,6 +210,7 @@ func (p *pair) replicaThatHangsFailsNoRead(t *testing.T) {
 			}
 		}
 		redistest.Eventually(t, "the replica to hang "+when, func() bool {
+			p.flush()
 			hang("before the check", nil)
 			var got int
 			err := f.Read(t.Context(), func(q replica.Querier) (err error) {
@@ -230,7 +236,8 @@ func (p *pair) replicaThatHangsFailsNoRead(t *testing.T) {
 func (p *pair) cacheOnADelayedReplicaKeepsNoOldRow(t *testing.T) {
 	p.inStep(t)
 	p.replica.SetDelay(2)
-	defer p.replica.SetDelay(0)
+	endDelay := sync.OnceFunc(func() { p.replica.SetDelay(0) })
+	defer endDelay()
 	f := p.fence(t, replica.Config{})
 	items, err := tiered.New(tiered.Config[int, int]{Name: "items", TTL: time.Hour, NotFoundTTL: time.Hour, LoadTimeout: time.Minute, Load: f.load})
 	must(t, err)
@@ -247,6 +254,7 @@ func (p *pair) cacheOnADelayedReplicaKeepsNoOldRow(t *testing.T) {
 		}
 		time.Sleep(20 * time.Millisecond)
 	}
+	endDelay()
 	f.awaitReplica(p.mustWrite(t))
 }
 
@@ -269,10 +277,22 @@ func (p *pair) deadReplicaFailsNoRead(t *testing.T) {
 
 func (p *pair) idleReplicaIsUsedAtTheStartOfAFile(t *testing.T) {
 	version := p.inStep(t)
-	redistest.Eventually(t, "a read to use the replica just after a switch", func() bool {
+	for range 3 { // The primary may log something of its own meanwhile.
 		p.primary.Admin("SELECT pg_switch_wal()")
-		return p.fence(t, replica.Config{Wait: time.Second}).want(version)
-	})
+		if p.fence(t, replica.Config{Wait: 3 * time.Second, Timeout: time.Minute}).want(version) {
+			return
+		}
+	}
+	t.Error("No read used the replica.")
+}
+
+func (p *pair) commitThatIsNotYetWrittenIsNotMissed(t *testing.T) {
+	p.primary.Admin("ALTER SYSTEM SET wal_writer_delay = '10s'", "SELECT pg_reload_conf()")
+	defer p.primary.Admin("ALTER SYSTEM SET wal_writer_delay = '5ms'", "SELECT pg_reload_conf()")
+	p.inStep(t)
+	for range 5 {
+		p.fence(t, replica.Config{Timeout: time.Minute}).want(p.mustWrite(t))
+	}
 }
 
 func (p *pair) serverThatIsNoStandbyIsNotRead(t *testing.T) {

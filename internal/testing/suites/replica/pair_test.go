@@ -42,7 +42,8 @@ func newPair(tb testing.TB, dialect replica.Dialect, primary *dbtest.Server, sta
 // postgresPair has the settings that break a careless fence.
 func postgresPair(tb testing.TB, primary *dbtest.Server) *pair {
 	tb.Helper()
-	primary.Admin("ALTER USER app SET synchronous_commit = off", "ALTER USER app SET default_transaction_isolation = 'repeatable read'", "ALTER SYSTEM SET wal_writer_delay = '5ms'", "SELECT pg_reload_conf()")
+	primary.Admin("ALTER USER app SET synchronous_commit = off", "ALTER USER app SET default_transaction_isolation = 'repeatable read'", 
+		"ALTER SYSTEM SET wal_writer_delay = '5ms'", "ALTER SYSTEM SET autovacuum = off", "SELECT pg_reload_conf()")
 	return newPair(tb, replica.Postgres, primary, primary.NewStandby())
 }
 
@@ -62,7 +63,8 @@ func must(tb testing.TB, err error) {
 // fence is a replica.Fence that fails its test.
 type fence struct {
 	*replica.Fence
-	t testing.TB
+	t     testing.TB
+	flush func()
 }
 
 // patient keeps a busy machine from sending reads to the primary.
@@ -78,7 +80,14 @@ func (p *pair) fenceOf(tb testing.TB, primary, standby *sql.DB, cfg replica.Conf
 	cfg.Dialect, cfg.Logger = p.dialect, slog.New(slog.DiscardHandler)
 	f, err := replica.New(primary, standby, cfg)
 	must(tb, err)
-	return fence{f, tb}
+	return fence{f, tb, p.flush}
+}
+
+// flush has PostgreSQL send the end of its log, where even a read may have left a record.
+func (p *pair) flush() {
+	if p.dialect == replica.Postgres {
+		p.primary.Admin("SELECT pg_logical_emit_message(true, '', '')")
+	}
 }
 
 // write returns the item's new version.
@@ -121,7 +130,10 @@ func (f fence) want(version int) (onReplica bool) {
 
 func (f fence) awaitReplica(version int) {
 	f.t.Helper()
-	redistest.Eventually(f.t, "a read to use the replica", func() bool { return f.want(version) })
+	redistest.Eventually(f.t, "a read to use the replica", func() bool {
+		f.flush()
+		return f.want(version)
+	})
 }
 
 // awaitProblem may meet a timeout first, on a busy machine.
