@@ -55,7 +55,6 @@ func (w *syncWorker) read(ctx context.Context, c *cursor, floor func(state) int6
 	if err != nil {
 		return b, err
 	}
-	w.noteRelay(s.leaseHolder())
 	if c.witness.isLostIn(s) {
 		*c = cursor{}
 	} else if c.server != s.server {

@@ -103,10 +103,12 @@ func (s *syncer) takeRunsCursor() (c cursor) {
 	return c
 }
 
-func (s *syncer) noteRelay(id int64) {
+// noteRelay takes in who holds the lease, and reports whether that is a relay yet to be asked.
+func (s *syncer) noteRelay(id int64) (isNew bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.peers.relay = id
+	isNew, s.peers.relay = id != 0 && id != s.peers.relay, id
+	return isNew
 }
 
 func (s *syncer) awaitsElection() bool {

@@ -66,6 +66,9 @@ func (w *syncWorker) deliver(ctx context.Context, isAwaited func() bool) (bool, 
 		if err != nil {
 			return false, err
 		}
+		if w.noteRelay(b.state.leaseHolder()) {
+			continue
+		}
 		loose, known := w.looseInFleet(ctx, b)
 		if !known || !w.link.Deliver(ctx, w.changesOf(b, loose)) {
 			return false, nil
@@ -131,6 +134,7 @@ func (w *syncWorker) followSome(ctx context.Context) (done bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	w.noteRelay(b.state.leaseHolder())
 	if b.skipped {
 		w.link.Distrust()
 	}

@@ -227,8 +227,18 @@ func TestSyncCoversEverySpelling(t *testing.T) {
 		shared.hold(others[0], state)
 		alone.hold(others[0], state)
 	}
-	for i, writer := range []*process{relay, listener, w.start(options{stopped: true}).awaitRedis(), cutOff} {
+	redistest.Eventually(t, "the relay to leave them in Redis", func() bool {
+		return slices.ContainsFunc(w.redis.Do("KEYS", "*relay*").([]any), func(key any) bool {
+			return strings.Contains(fmt.Sprint(w.redis.Do("GET", key)), "Loose")
+		})
+	})
+	job := w.start(options{stopped: true}).awaitRedis()
+	for i, writer := range []*process{relay, listener, job, cutOff, job} {
 		read := shared.GetStrict
+		if i == 4 { // The job has only what the relay leaves in Redis.
+			listener.stop()
+			relay.stop()
+		}
 		if writer == cutOff {
 			read = alone.Get
 		}
