@@ -42,7 +42,7 @@ func newPair(tb testing.TB, dialect replica.Dialect, primary *dbtest.Server, sta
 // postgresPair has the settings that break a careless fence.
 func postgresPair(tb testing.TB, primary *dbtest.Server) *pair {
 	tb.Helper()
-	primary.Admin("ALTER USER app SET synchronous_commit = off", "ALTER USER app SET default_transaction_isolation = 'repeatable read'", 
+	primary.Admin("ALTER USER app SET synchronous_commit = off", "ALTER USER app SET default_transaction_isolation = 'repeatable read'",
 		"ALTER SYSTEM SET wal_writer_delay = '5ms'", "ALTER SYSTEM SET autovacuum = off", "SELECT pg_reload_conf()")
 	return newPair(tb, replica.Postgres, primary, primary.NewStandby())
 }
