@@ -64,7 +64,6 @@ func (r *remote) updateLeases(ctx context.Context, command *transport.Command, s
 }
 
 func (r *remote) Store(ctx context.Context, states []*seam.KeyState) {
-	r.ns.noteStored(states...)
 	ops := make([]transport.Op, len(states))
 	var marks []transport.Op
 	for i, state := range states {

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tiercache/tiercache/internal/base/mono"
-
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/redis/format"
 	"github.com/tiercache/tiercache/internal/redis/journal"
@@ -22,12 +20,11 @@ type outboxLink struct {
 	stats      func() seam.OutboxStats
 	holds      map[*namespace]*outboxHolds
 	suspended  map[string]*outboxHolds // Each holds a Clear, which no position releases.
-	stored     storedLog
 }
 
 func (s *store) OpenOutboxLink(stats func() seam.OutboxStats) seam.OutboxLink {
 	l := &outboxLink{backend: s.backend, namespaces: s.namespaces, stats: stats, holds: map[*namespace]*outboxHolds{}}
-	l.suspended, l.stored.overflows = map[string]*outboxHolds{}, map[string]mono.Time{}
+	l.suspended = map[string]*outboxHolds{}
 	l.outboxes.add(l)
 	return l
 }
@@ -114,10 +111,6 @@ func (l *outboxLink) Classify(cache string, classes seam.Classes, anyKey bool) {
 		}
 	}
 }
-
-func (l *outboxLink) StoredSince(t mono.Time) map[string]seam.Change { return l.stored.since(t) }
-
-func (l *outboxLink) ForgetStored(before mono.Time) { l.stored.forgetBefore(before) }
 
 func (l *outboxLink) Caches() (names []string) {
 	for _, ns := range l.namespaces.all() {

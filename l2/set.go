@@ -15,7 +15,6 @@ const seize = "!"
 // invalidation of its key, which is what is delivered later if it fails in any way.
 func (r *remote) Set(ctx context.Context, state *seam.KeyState) error {
 	ns := r.ns
-	ns.noteStored(state)
 	w := ns.newWriteCall(ctx, 1)
 	change := seam.Change{Keys: []string{state.Key}}
 	items := itemsOf(change)

@@ -1,6 +1,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -147,7 +148,10 @@ func (e editor) listSets(ctx context.Context, registry []registration) (sets []i
 
 // dropSets drops the sets that are chosen.
 func (e editor) dropSets(ctx context.Context, chosen func(installedSet) (bool, error)) error {
-	registry, _ := e.readRegistry(ctx) // Older tables have none.
+	registry, err := e.readAnyRegistry(ctx)
+	if err != nil {
+		return err
+	}
 	return e.dropSetsGiven(ctx, registry, chosen)
 }
 
@@ -176,6 +180,15 @@ func (e editor) dropSetsGiven(ctx context.Context, registry []registration, chos
 	return nil
 }
 
+// dropHarmful leaves the set registered, so its caches are suspect unless another set covers them.
+func (e editor) dropHarmful(ctx context.Context, t triggerSet) error {
+	l, err := e.describe(ctx, e.client, t)
+	if err != nil {
+		return err
+	}
+	return e.run(ctx, mapped(l.harmful(t), dropTrigger)...)
+}
+
 // clearIfUnseen clears the caches of a set that may have missed writes. Once the set has left
 // the registry, the relay could no longer tell.
 func (e editor) clearIfUnseen(ctx context.Context, r registration) error {
@@ -199,6 +212,18 @@ func (e editor) setOnTable(ctx context.Context, sets []triggerSet, table string)
 		}
 	}
 	return nil, nil //nolint:nilnil // There is none.
+}
+
+// isOn reports whether a set was made for one of the tables, or has moved there in a rename.
+func (e editor) isOn(ctx context.Context, set installedSet, tables ...string) (bool, error) {
+	for _, table := range tables {
+		for _, own := range distinct([]string{set.table, cmp.Or(set.foundOn, set.table)}) {
+			if same, err := e.sameTable(ctx, own, table); same || err != nil {
+				return same, err
+			}
+		}
+	}
+	return false, nil
 }
 
 // sameTable reports whether two names are those of one table.

@@ -7,6 +7,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
 const (
@@ -28,6 +30,10 @@ func nextRelayID(former int64) int64 {
 // An outbox has these notes in Redis, under numbers that no relay has.
 func handoverNote(relay int64) int64 { return -2 * (relay >> termBits) }
 func repairNote(relay int64) int64   { return handoverNote(relay) - 1 }
+
+// latestNote is a copy of the handover, for a database that is restored to a time before its
+// relays' IDs had their present bits.
+func latestNote(table string) int64 { return -1 - int64(format.Hash(table)>>(64-termBits)) }
 
 // handover is what a relay leaves in Redis for the next one, which may start long after it.
 type handover struct {
@@ -53,12 +59,14 @@ func (h handover) String() string {
 // inherit returns what the relays before id have left, if anything. It clears the caches if
 // the database has lost commits since, which every process that knew of them may have missed.
 func (p *process) inherit(ctx context.Context, id int64) (h handover, err error) {
-	text, err := p.link.ReadNote(ctx, handoverNote(id))
-	if err != nil {
-		return h, fmt.Errorf("%w: %w", errUndelivered, err)
+	h, err = p.readHandover(ctx, handoverNote(id))
+	if err == nil && h.Vouched == 0 {
+		// The copy may be that of another database, or older than a relay of an earlier release.
+		h, err = p.readHandover(ctx, latestNote(p.cfg.Table))
+		h = handover{witness: h.witness, Caches: h.Caches}
 	}
-	if json.Unmarshal([]byte(text), &h) != nil {
-		return handover{}, nil //nolint:nilerr // There is none.
+	if err != nil || h.witness == (witness{}) && len(h.Caches) == 0 {
+		return h, err
 	}
 	for _, cache := range h.Caches {
 		p.noteFed(cache)
@@ -68,6 +76,17 @@ func (p *process) inherit(ctx context.Context, id int64) (h handover, err error)
 		err = p.clearBeforeTerm(ctx, "its database has lost commits that an earlier relay had seen", h.witness)
 	}
 	return h, err
+}
+
+func (p *process) readHandover(ctx context.Context, note int64) (h handover, err error) {
+	text, err := p.link.ReadNote(ctx, note)
+	if err != nil {
+		return h, fmt.Errorf("%w: %w", errUndelivered, err)
+	}
+	if json.Unmarshal([]byte(text), &h) != nil {
+		return handover{}, nil //nolint:nilerr // There is none.
+	}
+	return h, nil
 }
 
 // clearBeforeTerm clears the caches once for each loss. Only a relay can record that, and this
@@ -90,12 +109,12 @@ func (p *process) noteFed(cache string) {
 // handOver brings the note for the next relay up to date.
 func (r *relay) handOver(ctx context.Context) error {
 	text := handover{r.witness, r.server, r.vouchedMasters, r.fed, r.loose, r.vouched, r.doubtFrom}.String()
-	if text == r.handedOver {
-		return nil
-	}
 	err := r.link.PostNote(ctx, handoverNote(r.id), text, handoverTTL)
+	if err == nil && r.copied != r.witness {
+		err = r.link.PostNote(ctx, latestNote(r.cfg.Table), text, handoverTTL)
+	}
 	if err == nil {
-		r.handedOver = text
+		r.copied = r.witness
 	}
 	return err
 }

@@ -79,7 +79,7 @@ func (h *history) hear(w witness) {
 
 // readState reads the state, and first of all ends the values that may come from lost commits.
 func (p *process) readState(ctx context.Context) (state, verdict, error) {
-	p.table.scanner.pollEvery = stepPause
+	p.table.scanner.pollEvery, p.table.scanner.leastRest = stepPause, p.timing.SweepRest
 	if p.relay != nil {
 		p.table.scanner.pollEvery = relayPause
 	}
@@ -95,7 +95,9 @@ func (p *process) readState(ctx context.Context) (state, verdict, error) {
 		return s, v, nil
 	case doubtful:
 		p.status.logger.Info("tiercache: the outbox's database has restarted or failed over, so what was loaded just before is invalidated")
-		p.sendAll(ctx, p.link.StoredSince(former.vouched))
+		if from := p.link.RedisTime(former.vouched); p.relay != nil && from != 0 {
+			_ = p.link.Doubt(ctx, p.everyCache(), from) // The next relay does so too, but may take seconds to begin.
+		}
 		p.link.Distrust()
 		p.follower.rewind(min(p.follower.seen, former.Position))
 	case lost:

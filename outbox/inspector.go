@@ -22,6 +22,8 @@ const (
 	// by a rest inspectionRest times as long.
 	inspectFor     = 50 * time.Millisecond
 	inspectionRest = 10
+	// lockWait is how long a look at a table that is locked may hold up the rows of the others.
+	lockWait = 300 * time.Millisecond
 )
 
 // inspector compares the registry with the database's catalog, and so notices a migration
@@ -34,6 +36,7 @@ type inspector struct {
 	spent     time.Duration
 	nextPass  mono.Time
 	passed    bool  // A pass is over, and nothing has asked for another since.
+	failed    bool  // Some query of the latest pass has.
 	unread    error // Why the registry can no longer be read.
 }
 
@@ -48,9 +51,8 @@ type finding struct {
 	shown      bool // This account has seen the set's triggers, and so would miss them.
 	// ripe says that the triggers could have been made at the last look too. A repair waits for
 	// that, since a restore or a migration may be about to make them, and would then fail.
-	ripe bool
-	// orphans are the triggers on other tables that name the set's own, which is gone.
-	orphans []string
+	ripe    bool
+	harmful bool // Some of its triggers fail the user's statements.
 	trace   trace
 }
 
@@ -62,7 +64,7 @@ func (in *inspector) caches() []string {
 // watches, which no process will make again.
 func (in *inspector) needed() []registration {
 	return slices.DeleteFunc(slices.Clone(in.registry), func(r registration) bool {
-		return in.findings[r.name].suspect && slices.ContainsFunc(in.registry, func(other registration) bool {
+		return in.findings[r.name].suspect && !in.findings[r.name].harmful && slices.ContainsFunc(in.registry, func(other registration) bool {
 			f := in.findings[other.name]
 			return f.shown && !f.suspect && f.problem == nil && other.covers(r.triggerSet)
 		})
@@ -94,6 +96,17 @@ func (in *inspector) forget() {
 	in.queue, in.unread = nil, nil
 }
 
+// needsOwnLook reports whether a process that hears this progress cannot go by it alone.
+func (in *inspector) needsOwnLook(relay progress) bool {
+	if relay.spellings == 0 { // The relay has yet to look, or is of an earlier release.
+		return relay.troubled || !in.passed || in.troubled()
+	}
+	if in.spellings.isNews(relay.spellings) {
+		in.lookAgain()
+	}
+	return relay.troubled || !in.passed || in.failed && relay.spellings != in.spellings.digest()
+}
+
 // lookAgain has a new pass begin at once, even in a process that hears a relay.
 func (in *inspector) lookAgain() { in.queue, in.passed, in.nextPass = nil, false, mono.Now() }
 
@@ -105,8 +118,10 @@ func (p *process) inspect(ctx context.Context, every time.Duration) error {
 			return nil
 		}
 		registry, err := p.table.readRegistry(ctx)
-		if in.nextPass, in.unread = began.Add(every), nil; err != nil {
-			if in.passed = true; len(in.registry) > 0 {
+		in.nextPass, in.unread, in.failed = began.Add(every), nil, err != nil
+		if err != nil {
+			in.passed = true
+			if len(in.registry) > 0 {
 				in.unread = err
 			} else if ctx.Err() == nil { // Older tables have none.
 				p.status.warnOnce("the outbox cannot notice a migration that drops its triggers; run Install, and let Run read and update all three tables", slog.Any("cause", err))
@@ -115,7 +130,7 @@ func (p *process) inspect(ctx context.Context, every time.Duration) error {
 		}
 		in.registry, in.queue, in.spent = registry, registry, 0
 		maps.DeleteFunc(in.findings, func(name string, _ finding) bool { return !isRegistered(registry, name) })
-		maps.DeleteFunc(in.spellings.types, func(name string, _ [][]keyType) bool { return !isRegistered(registry, name) })
+		maps.DeleteFunc(in.spellings.patterns, func(name string, _ map[string][]pattern) bool { return !isRegistered(registry, name) })
 	}
 	var err error
 	for len(in.queue) > 0 && err == nil && mono.Now().Sub(began) < inspectFor {
@@ -136,7 +151,7 @@ func (p *process) inspectSet(ctx context.Context, r registration) error {
 	l, err := p.describe(ctx, r.triggerSet, &former.trace)
 	if err != nil {
 		former.problem = fmt.Errorf("reading about table %q: %w", r.table, err)
-		p.inspector.findings[r.name] = former
+		p.inspector.findings[r.name], p.inspector.failed = former, true
 		return nil
 	}
 	if l.hidden && (!former.shown || len(l.columns) == 0 && l.deaf == "") {
@@ -154,17 +169,16 @@ func (p *process) inspectSet(ctx context.Context, r registration) error {
 		}
 	}
 
-	f := finding{shown: true, outdated: l.outdated != "", problem: unfit}
+	f := finding{shown: true, outdated: l.outdated != "", harmful: len(l.harmful(r.triggerSet)) > 0, problem: unfit, clearedFor: former.clearedFor, trace: former.trace}
 	if reason := cmp.Or(l.deaf, l.outdated); reason != "" && unfit == nil {
 		f.problem = fmt.Errorf("the triggers of table %q need Install, or Prune if they are no longer wanted: %s", r.table, reason)
 	}
-	f.clearedFor, f.trace = former.clearedFor, former.trace
-	f.problem = errors.Join(f.problem, p.settleShape(ctx, r, l, &f))
-	if own, ok := p.own.find(r.name); ok && !l.isSound() && len(l.refusals) == 0 && !p.table.fitsNoMore(own, l) {
+	f.problem = errors.Join(f.problem, p.settleShape(ctx, r, l, &f), f.trace.problem)
+	switch own, isOwn := p.own.find(r.name); {
+	case isOwn && !l.isSound() && len(l.refusals) == 0 && !p.table.fitsNoMore(own, l):
 		f.ripe = p.repair(ctx, own, l, former.ripe)
-	}
-	if f.orphans = l.orphans(r.triggerSet); len(former.orphans) > 0 {
-		p.dropOrphans(ctx, r.triggerSet, f.orphans)
+	case f.harmful && former.harmful: // A migration may have been about to mend that.
+		p.dropHarmful(ctx, r.triggerSet)
 	}
 	p.inspector.findings[r.name] = f
 	return nil
@@ -194,7 +208,8 @@ func (p *process) describe(ctx context.Context, t triggerSet, last *trace) (layo
 func (p *process) settleShape(ctx context.Context, r registration, l layout, f *finding) error {
 	changed, err := l.changedSince(ctx, p.table.client, r.shape)
 	shape := l.shape()
-	if f.suspect = changed || l.missesWrites(); err != nil || p.relay == nil || shape == r.shape || !changed && f.trace.pending {
+	f.suspect = changed || l.missesWrites()
+	if err != nil || p.relay == nil || shape == r.shape || !changed && f.trace.pending {
 		return err
 	}
 	if changed && shape != f.clearedFor {

@@ -54,6 +54,7 @@ func (in *installer) install(ctx context.Context) error {
 	if in.noRegistry != nil {
 		in.noRegistry = in.run(ctx, in.createTables(in.schema)...)
 	}
+	in.warnIf(ctx, in.dropFailingSets(ctx), "dropping triggers whose account is gone")
 	for i, t := range in.sets {
 		if err := in.installSet(ctx, t, in.layouts[i]); err != nil {
 			return fmt.Errorf("installing the triggers of table %q: %w", t.table, err)
@@ -116,6 +117,23 @@ func (in *installer) checkSets(ctx context.Context) error {
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
+}
+
+// prober is a dialect whose triggers fail every write once the account behind them is gone.
+type prober interface {
+	// isBlocked reports whether that may be so for a set. It is cheaper than describe.
+	isBlocked(ctx context.Context, c client, t triggerSet) bool
+}
+
+// dropFailingSets is for the triggers of other watches, which this call cannot make again.
+func (in *installer) dropFailingSets(ctx context.Context) (err error) {
+	d, probes := in.dialect.(prober)
+	for _, r := range in.registered {
+		if probes && !hasSet(in.sets, r.name) && d.isBlocked(ctx, in.client, r.triggerSet) {
+			err = errors.Join(err, in.dropHarmful(ctx, r.triggerSet))
+		}
+	}
+	return err
 }
 
 // dropUnfitSets drops the sets whose table or columns a migration has renamed or dropped, if a

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"regexp"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -54,39 +55,71 @@ func (k keyType) isMisspelt(text string) bool {
 	}
 }
 
-var misspeltTag = classTag(kindKey, "!")
-
-// typedKeys finds a cache's misspelt keys. It is safe for concurrent use.
-type typedKeys struct {
-	watches [][]keyType // Each has the types of one watch's parts.
-	met     *atomic.Bool
+// pattern is a watch's key or one of its tags: the types of its columns, and the texts around them.
+type pattern struct {
+	kind  string
+	texts []string
+	types []keyType
 }
 
-// tagsOf takes a key for misspelt if no watch could write it as it is.
-func (t typedKeys) tagsOf(key string) []uint64 {
-	misspelt := false
-	for _, types := range t.watches {
-		if len(types) == 1 && !types[0].isMisspelt(key) { // Most keys end here.
+func keyPattern(types []keyType) pattern {
+	return pattern{kindKey, slices.Concat([]string{""}, slices.Repeat([]string{":"}, len(types)-1), []string{""}), types}
+}
+
+// match reports whether text has the pattern's form, and if so whether a part of it is misspelt.
+func (p pattern) match(text string) (matches, misspelt bool) {
+	text, matches = strings.CutPrefix(text, p.texts[0])
+	for i := 0; matches && i < len(p.types); i++ {
+		var part string
+		if i == len(p.types)-1 {
+			part, matches = strings.CutSuffix(text, p.texts[i+1])
+		} else {
+			part, text, matches = strings.Cut(text, p.texts[i+1])
+		}
+		// MySQL reads "7-up" as 7. But "user:7:posts" is more likely another tag than "user:{id}".
+		isOtherTag := p.kind == kindTag && p.types[i] == integerKey && strings.Trim(part, "0123456789 +-.") != ""
+		misspelt = misspelt || !isOtherTag && p.types[i].isMisspelt(part)
+	}
+	return matches, misspelt
+}
+
+func (p pattern) isTyped() bool {
+	return slices.ContainsFunc(p.types, func(k keyType) bool { return k != 0 })
+}
+
+func (p pattern) equal(other pattern) bool {
+	return p.kind == other.kind && slices.Equal(p.texts, other.texts) && slices.Equal(p.types, other.types)
+}
+
+var misspeltTag = classTag(kindKey, "!")
+
+// typedItems finds a cache's misspelt keys and tags. It is safe for concurrent use.
+type typedItems struct {
+	patterns []pattern
+	met      *atomic.Bool
+}
+
+// tagsOf takes a key or a tag for misspelt only if no watch could write it as it is.
+func (t typedItems) tagsOf(kind, text string) []uint64 {
+	found := false
+	for _, p := range t.patterns {
+		if p.kind != kind {
+			continue
+		}
+		matches, misspelt := p.match(text)
+		if matches && !misspelt {
 			return nil
 		}
-		if parts := strings.Split(key, ":"); len(parts) == len(types) {
-			wrong := false
-			for i, part := range parts {
-				wrong = wrong || types[i].isMisspelt(part)
-			}
-			if misspelt = wrong; !wrong {
-				return nil
-			}
-		}
+		found = found || matches
 	}
-	if !misspelt {
+	if !found {
 		return nil
 	}
 	t.met.Store(true)
 	return []uint64{misspeltTag}
 }
 
-// dropMisspelt ends the entries of misspelt keys. The database finds their rows, and no write would ever name them.
+// dropMisspelt ends the entries of misspelt keys and tags. The database finds their rows, and no write would ever name them.
 func (p *process) dropMisspelt(ctx context.Context) {
 	changes := map[string]seam.Change{}
 	for cache, typed := range p.inspector.spellings.typed {

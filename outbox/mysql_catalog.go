@@ -44,7 +44,7 @@ func (m mysql) readFacts(ctx context.Context, c client, t triggerSet) ([]fact, e
 		m.factsOf("privilege", "privilege_type", "NULL", "NULL", "schema_privileges WHERE CAST(DATABASE() AS BINARY) LIKE CAST(table_schema AS BINARY) AND "+isOwn),
 	}
 	if t.hasKeyExpr() {
-		queries = append(queries, m.factsOf("invoker", "routine_name", "NULL", "NULL", "routines WHERE routine_schema = DATABASE() AND security_type = 'INVOKER'"))
+		queries = append(queries, m.factsOf("invoker", "routine_name", "NULLIF(routine_schema, DATABASE())", "NULL", "routines WHERE routine_type = 'FUNCTION' AND security_type = 'INVOKER'"))
 	}
 	return queryAll(ctx, c, scanFact, strings.Join(queries, "\nUNION ALL "))
 }
@@ -80,7 +80,7 @@ func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, er
 		switch f.kind {
 		case "column":
 			l.columns = append(l.columns, column{name: f.name, typ: f.value, collation: m.collationOf(f.detail), keyType: keyTypeOf(f.value)})
-			l.marks = append(l.marks, vitalMark("column "+f.name, growingPart.ReplaceAllString(f.value, "$1")))
+			l.marks = append(l.marks, vitalMark("column "+f.name, growingPart.ReplaceAllString(f.value, "$1")+f.detail))
 			for _, label := range enumLabel.FindAllString(f.value, -1) {
 				l.marks = append(l.marks, vitalMark("label "+f.name+label, ""))
 			}
@@ -99,7 +99,7 @@ func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, er
 		case "privilege":
 			l.hidden, seesAllTables = l.hidden && f.name != "TRIGGER", true
 		case "invoker":
-			if t.calls(f.name) {
+			if t.calls(f.value, f.name) {
 				l.refusals = append(l.refusals, fmt.Errorf("a KeyExpr calls %q, whose author could then run code as the installer; make it SQL SECURITY DEFINER", f.name))
 			}
 		}
@@ -135,13 +135,15 @@ func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, er
 var (
 	// exactCollations leave out the other binary ones, which ignore trailing spaces.
 	exactCollations = regexp.MustCompile(`^(|binary|\w+_(0900|nopad)_bin)$`)
-	usualCollations = regexp.MustCompile(`^utf8(mb[34])?_(bin|(general|unicode|unicode_520|0900_a[is]|uca1400(_nopad)?_a[is])(_nopad)?_c[is])$`)
+	usualCollations = regexp.MustCompile(`^utf8(mb[34])?_(general|unicode|unicode_520|0900_a[is]|uca1400(_nopad)?_a[is])(_nopad)?_c[is]$`)
 )
 
 func (mysql) collationOf(name string) collation.Kind {
 	switch {
 	case exactCollations.MatchString(name):
 		return collation.Exact
+	case strings.HasSuffix(name, "_bin"):
+		return collation.Plain
 	case usualCollations.MatchString(name):
 		return collation.Usual
 	}
@@ -156,9 +158,18 @@ var enumLabel = regexp.MustCompile(`'(?:[^']|'')*'`)
 // blamedAccount finds the user in an error about a definer that is gone, or that lacks a privilege.
 var blamedAccount = regexp.MustCompile(`(?:definer \(|(?:INSERT|TRIGGER|SELECT) command denied to user |Access denied for user )'([^']*)'@`)
 
-// probe says why the set's triggers fail every write, if the fault is in an account behind them.
-func (mysql) probe(ctx context.Context, c client, t triggerSet, triggers []foundTrigger) string {
+func (mysql) fireProbe(ctx context.Context, c client, t triggerSet) error {
 	_, err := c.exec(ctx, "UPDATE "+c.registry+" SET shape = shape WHERE name = '"+t.name+"'")
+	return err
+}
+
+func (m mysql) isBlocked(ctx context.Context, c client, t triggerSet) bool {
+	return blamedAccount.MatchString(fmt.Sprint(m.fireProbe(ctx, c, t)))
+}
+
+// probe says why the set's triggers fail every write, if the fault is in an account behind them.
+func (m mysql) probe(ctx context.Context, c client, t triggerSet, triggers []foundTrigger) string {
+	err := m.fireProbe(ctx, c, t)
 	blamed := blamedAccount.FindStringSubmatch(fmt.Sprint(err))
 	if blamed != nil && slices.ContainsFunc(triggers, func(f foundTrigger) bool { return strings.Contains(f.text, " "+blamed[1]+"@") }) {
 		return "its triggers fail: " + err.Error()

@@ -18,8 +18,8 @@ import (
 const (
 	// traceEvery is how long a trace is believed while the server's counts stay the same.
 	traceEvery = 10 * time.Second
-	// traceWait is how long a locked table may hold up the rows of the others.
-	traceWait = 300 * time.Millisecond
+	// maxPending is how long a table may be locked before that is a problem.
+	maxPending = 30 * time.Second
 	// maxTracedPartitions is the most partitions whose first rows are looked at one by one.
 	maxTracedPartitions = 200
 )
@@ -29,9 +29,12 @@ const (
 type trace struct {
 	marks   []mark
 	counts  statementCounts
-	pending bool // The table could not be read, so the marks are from an earlier look, or missing.
 	until   mono.Time
 	replica bool // The server applies another's writes without firing triggers.
+
+	pending      bool // The table cannot be read, so the marks are from an earlier look, or missing.
+	pendingSince mono.Time
+	problem      error
 }
 
 // tracer is a dialect whose catalog does not show everything.
@@ -62,11 +65,11 @@ func (m mysql) trace(ctx context.Context, c client, t triggerSet, l layout, form
 		return former, nil
 	}
 	// A statement is counted when it begins. This waits behind it, and so sees what it has done.
-	brief, cancel := context.WithTimeout(ctx, traceWait)
+	brief, cancel := context.WithTimeout(ctx, lockWait)
 	defer cancel()
 	firstRows, err := m.firstRows(brief, c, t, l)
-	if former.pending = unlessDenied(err) != nil; former.pending {
-		return former, nil
+	if unlessDenied(err) != nil {
+		return m.traceBlindly(ctx, c, t, former, err)
 	}
 	next := trace{marks: m.tableIDs(ctx, c, t), counts: before, until: mono.Now().Add(traceEvery), replica: m.isReplica(ctx, c, before)}
 	if len(next.marks) > 0 || err != nil {
@@ -80,10 +83,26 @@ func (m mysql) trace(ctx context.Context, c client, t triggerSet, l layout, form
 	for _, f := range firstRows {
 		next.marks = append(next.marks, mark{name: "first row " + f.name, value: f.value, onlyWith: count.name})
 	}
-	if next.marks = append(next.marks, count); !slices.ContainsFunc(firstRows, func(f fact) bool { return f.value != "" }) {
+	next.marks = append(next.marks, count)
+	if !slices.ContainsFunc(firstRows, func(f fact) bool { return f.value != "" }) {
 		next.until = mono.Now() // An empty table has no row to lose, so look again soon.
 	}
 	return next, err
+}
+
+// traceBlindly is for a table whose rows cannot be read at present.
+func (m mysql) traceBlindly(ctx context.Context, c client, t triggerSet, former trace, cause error) (trace, error) {
+	if ids := m.tableIDs(ctx, c, t); len(ids) > 0 {
+		return trace{marks: ids}, nil
+	}
+	if !former.pending {
+		former.pending, former.pendingSince = true, mono.Now()
+	}
+	former.problem = nil
+	if mono.Now().Sub(former.pendingSince) > maxPending {
+		former.problem = fmt.Errorf("a TRUNCATE of table %q would go unnoticed, since Run lacks PROCESS and cannot read its first row: %w", t.table, cause)
+	}
+	return former, nil
 }
 
 func unlessDenied(err error) error {

@@ -27,20 +27,24 @@ type idRange struct{ from, to int64 }
 // over: those of a large open transaction, or those that an old snapshot keeps alive. Sweeps
 // are then rare, and the polls between them look only where the dialect expects new rows.
 type scanner struct {
-	pollEvery time.Duration
-	costs     [2]time.Duration // Those of the last two sweeps. One that is slow may be chance.
-	nextSweep mono.Time
-	bookmark  string    // It is the dialect's, and is empty while sweeps are cheap.
-	pending   []idRange // What is left to look at, rising.
-	backlog   int64     // About how many rows that has, if more than a page.
+	pollEvery, leastRest time.Duration
+	costs                [2]time.Duration // Those of the last two sweeps. One that is slow may be chance.
+	nextSweep            mono.Time
+	bookmark             string    // It is the dialect's, and is empty while sweeps are cheap.
+	pending              []idRange // What is left to look at, rising.
+	backlog              int64     // About how many rows that has, if more than a page.
 }
 
 // isCheap reports whether each poll can sweep.
-func (sc *scanner) isCheap() bool { return sweepRest*min(sc.costs[0], sc.costs[1]) <= sc.pollEvery }
+func (sc *scanner) isCheap() bool { return sc.rest() <= sc.pollEvery }
+
+func (sc *scanner) rest() time.Duration {
+	return max(min(sweepRest*min(sc.costs[0], sc.costs[1]), maxSweepRest), sc.leastRest)
+}
 
 func (sc *scanner) noteSweep(cost time.Duration) {
 	sc.costs = [2]time.Duration{sc.costs[1], cost}
-	sc.nextSweep = mono.Now().Add(min(sweepRest*min(sc.costs[0], cost), maxSweepRest))
+	sc.nextSweep = mono.Now().Add(sc.rest())
 	if sc.isCheap() {
 		sc.bookmark = ""
 	}

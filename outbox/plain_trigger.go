@@ -39,10 +39,11 @@ func surplus(t triggerSet, wanted []plainTrigger, found []foundTrigger) (names [
 	return names
 }
 
-// orphans returns the names of the triggers that see cascades to the set's table, if that is gone.
-func (l layout) orphans(t triggerSet) (names []string) {
+// harmful returns the names of the set's triggers that fail the user's statements. That is all of
+// them if their definer is gone, and those that look for the rows of a table which is gone.
+func (l layout) harmful(t triggerSet) (names []string) {
 	for _, f := range l.triggers {
-		if len(l.columns) == 0 && !l.hidden && strings.HasPrefix(f.name, t.name+"_"+cascadeSuffix) {
+		if l.failing || len(l.columns) == 0 && !l.hidden && strings.HasPrefix(f.name, t.name+"_"+cascadeSuffix) {
 			names = append(names, f.name)
 		}
 	}

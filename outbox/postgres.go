@@ -59,10 +59,11 @@ const (
 // change what lastval() tells the writer. This also lets a scan pass over open transactions.
 //
 // RESET ALL loses the count, so it starts from the transaction's age in microseconds. A row
-// takes longer than one, and so the count never catches up with that.
-var nextID = fmt.Sprintf("txid_current() %% %d * %d + set_config('tiercache.rows', (coalesce(nullif(current_setting('tiercache.rows', true), '')::bigint, "+
-	"abs(date_part('epoch', clock_timestamp() - now()) * 1000000::float8)::bigint %% %d) + 1)::text, true)::bigint",
-	transactionsPerCycle, idsPerTransaction, idsPerTransaction/2)
+// takes longer than one, and so the count never catches up with that. Whatever a writer sets it
+// to, its IDs stay among its own.
+var nextID = fmt.Sprintf("txid_current() %% %d * %d + (set_config('tiercache.rows', (coalesce(nullif(current_setting('tiercache.rows', true), '')::bigint, "+
+	"abs(date_part('epoch', clock_timestamp() - now()) * 1000000::float8)::bigint %% %d) + 1)::text, true)::bigint & %d::bigint)",
+	transactionsPerCycle, idsPerTransaction, idsPerTransaction/2, idsPerTransaction-1)
 
 // createTables makes the primary key the only index. That keeps a write cheap, and leaves
 // the planner no bad choice when its statistics are from an empty table. Vacuum must not

@@ -18,7 +18,7 @@ func (p postgres) describe(ctx context.Context, c client, t triggerSet) (layout,
 			p.textLiteral(t.namespace), p.textLiteral(t.table[strings.Index(t.table, ".")+1:]))
 	}
 	facts, err := queryAll(ctx, c, scanFact, fmt.Sprintf(`%[1]s,
-	outbox AS (SELECT oid, relnamespace FROM pg_class WHERE oid = %[3]s),
+	outbox AS (SELECT oid, relnamespace, relowner, relrowsecurity, relforcerowsecurity FROM pg_class WHERE oid = %[3]s),
 	f AS (SELECT f.oid, proowner, prosrc FROM pg_proc f JOIN outbox ON pronamespace = relnamespace WHERE proname = '%[4]s'::name),
 	members AS (SELECT c.oid, relname::text AS name, relkind::text AS kind, relispartition, relowner, relfilenode, c.oid = %[2]s AS top
 		FROM family JOIN pg_class c ON c.oid = member),
@@ -33,7 +33,7 @@ func (p postgres) describe(ctx context.Context, c client, t triggerSet) (layout,
 SELECT 'column', name, (CASE typtype::text WHEN 'e' THEN 'enum' ELSE format_type(type, NULL::integer) END) || suffix,
 		CASE WHEN generated = 'v' THEN 'virtual' WHEN NOT (SELECT collisdeterministic FROM pg_collation WHERE oid = attcollation) THEN 'loose' END
 	FROM attributes JOIN bases USING (name) JOIN pg_type t ON t.oid = type AND typbasetype = 0::oid AND typcategory::text <> 'A'
-UNION ALL SELECT 'type', name, %[5]s, attnum::text FROM attributes JOIN pg_type t ON t.oid = atttypid
+UNION ALL SELECT 'type', name, %[5]s, attnum::text || ' '::text || attcollation::text FROM attributes JOIN pg_type t ON t.oid = atttypid
 UNION ALL SELECT 'mark', e.oid::text, enumlabel::text, NULL FROM pg_enum e WHERE enumtypid IN (SELECT type FROM bases)
 UNION ALL SELECT 'mark', id::text, version, NULL FROM wanted WHERE id IS NOT NULL
 UNION ALL SELECT 'file', oid::text, relfilenode::text, (SELECT sum(id::bigint)::text FROM wanted w WHERE w.oid = m.oid) FROM members m
@@ -44,11 +44,14 @@ UNION ALL SELECT 'deaf', name, 'is written by a subscription, for which only its
 	FROM wanted WHERE enabled = 'O' AND oid IN (SELECT srrelid FROM pg_subscription_rel)
 UNION ALL SELECT 'deaf', name, 'has triggers whose owner may not write to the outbox', NULL
 	FROM members, f, outbox o WHERE top AND NOT has_table_privilege(proowner, o.oid, 'INSERT'::text)
+UNION ALL SELECT 'deaf', name, 'has triggers whose owner row-level security keeps from writing to the outbox', NULL
+	FROM members, f JOIN pg_roles r ON r.oid = proowner, outbox o WHERE top AND relrowsecurity AND NOT rolsuper AND NOT rolbypassrls
+	AND (relforcerowsecurity OR NOT pg_has_role(proowner, o.relowner, 'USAGE'::text)) AND NOT %[6]s
 UNION ALL SELECT 'outdated', name, 'has triggers that do not fire for replication', NULL
 	FROM wanted, f WHERE enabled = 'O' AND pg_has_role(proowner, relowner, 'USAGE'::text)
 UNION ALL SELECT 'outdated', name, 'has an owner who may not add a partition', NULL
 	FROM members, f WHERE kind = 'p' AND NOT has_function_privilege(relowner, f.oid, 'EXECUTE'::text)`,
-		family(table), table, p.relationID(c.rows), t.name, typeLiteral))
+		family(table), table, p.relationID(c.rows), t.name, typeLiteral, policiesAllow("proowner", "o.oid", "a")))
 
 	l, function, types := layout{described: true}, "", map[string]string{}
 	for _, f := range facts {

@@ -11,9 +11,9 @@ import (
 func (p postgres) positions(s schema) positionSQL {
 	return positionSQL{
 		column: "seq", source: s.rows, last: "last_seq", delivered: "delivered", pruned: "NULL", waiting: anyWaiting(s.rows),
-		server: "(date_part('epoch', pg_postmaster_start_time()) * 1000000::float8)::bigint",
-		quirk: fmt.Sprintf(`CASE WHEN row_security_active(%s) AND NOT EXISTS (SELECT FROM pg_policy WHERE polrelid = %[1]s AND pg_get_expr(polqual, polrelid) = 'true') `+
-			`THEN %d WHEN current_setting('transaction_isolation') = 'serializable' THEN %d ELSE 0 END`, p.relationID(s.rows), quirkHidesRows, quirkFailsWriters),
+		server: postgresServer,
+		quirk: fmt.Sprintf(`CASE WHEN row_security_active(%s) AND NOT %s THEN %d WHEN current_setting('transaction_isolation') = 'serializable' THEN %d ELSE 0 END`,
+			p.relationID(s.rows), policiesAllow("current_user", p.relationID(s.rows), "rwd"), quirkHidesRows, quirkFailsWriters),
 		// Without statistics, a planner that knew the limit would read the whole range and sort it.
 		firstBatch: fmt.Sprintf("ORDER BY id LIMIT (SELECT %d)", batchRows),
 		noWait:     "FOR UPDATE NOWAIT",
@@ -22,6 +22,22 @@ func (p postgres) positions(s schema) positionSQL {
 		remove: "DELETE FROM " + s.rows + " o WHERE seq BETWEEN %[1]d AND %[2]d AND %[3]s",
 		recent: p.recent,
 	}
+}
+
+// postgresServer also changes when one backend's crash restarts the others, which resets the
+// statistics. Before version 15, reading those means a wait for their collector.
+const postgresServer = "(date_part('epoch', pg_postmaster_start_time()) * 1000000::float8)::bigint + CASE WHEN current_setting('server_version_num')::integer < 150000 THEN 0::bigint " +
+	"ELSE coalesce((date_part('epoch', pg_stat_get_bgwriter_stat_reset_time()) * 1000000::float8)::bigint, 0::bigint) END"
+
+// policiesAllow returns a condition that holds if a table's policies let a role run some commands,
+// given by their letters in pg_policy, on every row.
+func policiesAllow(role, table, commands string) string {
+	const isTrue = "coalesce(pg_get_expr(polqual, polrelid), 'true') = 'true'::text AND coalesce(pg_get_expr(polwithcheck, polrelid), 'true') = 'true'::text"
+	return "(" + allOf(mapped(strings.Split(commands, ""), func(command string) string {
+		return fmt.Sprintf(`(SELECT coalesce(bool_or(polpermissive AND %[1]s) AND bool_and(polpermissive OR %[1]s), false) FROM pg_policy
+			WHERE polrelid = %s AND (polcmd::text = '*'::text OR polcmd::text = '%s'::text) AND EXISTS (SELECT FROM generate_series(1, 100) i
+			WHERE CASE WHEN polroles[i] = 0::oid THEN true ELSE pg_has_role(%s, polroles[i], 'USAGE'::text) END))`, isTrue, table, command, role)
+	})...) + ")"
 }
 
 // bootstrapTransactions have all been used by initdb. Their IDs are those that a sequence gives,

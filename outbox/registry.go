@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 )
 
@@ -34,6 +35,18 @@ func (c client) readRegistry(ctx context.Context) ([]registration, error) {
 		return nil, fmt.Errorf("reading table %s_watches, which Install makes: %w", c.name, err)
 	}
 	return slices.DeleteFunc(list, func(r registration) bool { return r.table == "" }), nil
+}
+
+// missingTable matches each database's error for that, by its code where the text may be translated.
+var missingTable = regexp.MustCompile(`42P01|does not exist|Error 1146|no such table`)
+
+// readAnyRegistry returns nothing for older tables, which have no registry.
+func (c client) readAnyRegistry(ctx context.Context) ([]registration, error) {
+	registry, err := c.readRegistry(ctx)
+	if err != nil && missingTable.MatchString(err.Error()) {
+		return nil, nil
+	}
+	return registry, err
 }
 
 // reread returns r as it is now, and whether it is still registered.

@@ -42,9 +42,9 @@ type relay struct {
 	// not who acknowledged them. It then becomes vouchedMasters. The store sees to this term's rows.
 	resent, inherited       int64
 	masters, vouchedMasters string
-	witness                 witness // As of the last round in which this process was the relay.
-	server                  int64   // The database that gave the lease.
-	handedOver              string
+	witness                 witness              // As of the last round in which this process was the relay.
+	server                  int64                // The database that gave the lease.
+	copied                  witness              // As it is in the latestNote.
 	loose                   map[string]looseness // Redis has had the other spellings of these caches' rows.
 	vouched                 int64                // As history.vouched, on Redis's clock.
 	doubtFrom               int64                // What was loaded since then must be ended, unless it is zero.

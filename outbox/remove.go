@@ -1,7 +1,6 @@
 package outbox
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -18,7 +17,10 @@ type Triggers struct {
 // Installed lists this outbox's triggers, whoever installed them.
 func (o *Outbox) Installed(ctx context.Context) (list []Triggers, err error) {
 	err = o.changeSchema(ctx, func(e editor) error {
-		registry, _ := e.readRegistry(ctx) // Older tables have none.
+		registry, err := e.readAnyRegistry(ctx)
+		if err != nil {
+			return err
+		}
 		sets, err := e.listSets(ctx, registry)
 		list = mapped(sets, func(set installedSet) Triggers { return Triggers{set.name, set.table, set.watches} })
 		return err
@@ -51,8 +53,7 @@ func (o *Outbox) Prune(ctx context.Context, watches ...Watch) error {
 			if hasSet(keep, set.name) {
 				return false, nil
 			}
-			successor, err := e.setOnTable(ctx, keep, cmp.Or(set.foundOn, set.table))
-			return successor != nil, err
+			return e.isOn(ctx, set, mapped(keep, func(t triggerSet) string { return t.table })...)
 		})
 	})
 }
@@ -63,7 +64,7 @@ func (o *Outbox) Unwatch(ctx context.Context, table string) error {
 	return o.changeSchema(ctx, func(e editor) error {
 		watched := false
 		err := e.dropSets(ctx, func(set installedSet) (bool, error) {
-			same, err := e.sameTable(ctx, set.table, table)
+			same, err := e.isOn(ctx, set, table)
 			watched = watched || same
 			return same, err
 		})

@@ -3,6 +3,7 @@ package outbox
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"math/rand/v2"
 	"time"
@@ -74,6 +75,8 @@ func (p *process) repair(ctx context.Context, t triggerSet, l layout, wasRipe bo
 		return wasRipe
 	}
 	if !wasRipe {
+		ctx, cancel := context.WithTimeout(ctx, lockWait)
+		defer cancel()
 		_, err := queryOne[int](ctx, p.table.client, "SELECT 1 FROM "+p.table.quoteTable(t.table)+" LIMIT 0")
 		return err == nil
 	}
@@ -82,7 +85,7 @@ func (p *process) repair(ctx context.Context, t triggerSet, l layout, wasRipe bo
 		return true
 	}
 	_ = p.link.PostNote(ctx, note, "1", repairEvery) // Without Redis, each process tries for itself.
-	p.startRepair(ctx, t.name, func(ctx context.Context, e editor) error { return e.installTriggers(ctx, t, l) }, func(err error) {
+	p.startRepair(ctx, t.name, func(ctx context.Context, e editor) error { return e.remake(ctx, t, l) }, func(err error) {
 		if err != nil {
 			p.noteFailedRepair("the outbox cannot make a table's triggers again", t.table, err)
 			return
@@ -94,15 +97,26 @@ func (p *process) repair(ctx context.Context, t triggerSet, l layout, wasRipe bo
 	return true
 }
 
-// dropOrphans keeps the triggers that look for a dropped table's rows from failing LOCK TABLES on
-// their own. A repair makes them again if the table comes back.
-func (p *process) dropOrphans(ctx context.Context, t triggerSet, orphans []string) {
-	if len(orphans) == 0 || !p.repairer.isReady() {
+// remake fails unless the triggers are sound afterwards, so that a repair which cannot help is not repeated at once.
+func (e editor) remake(ctx context.Context, t triggerSet, l layout) error {
+	if err := e.installTriggers(ctx, t, l); err != nil {
+		return err
+	}
+	l, err := e.describe(ctx, e.client, t)
+	if err == nil && l.outdated != "" {
+		err = errors.New(l.outdated)
+	}
+	return err
+}
+
+// dropHarmful is for triggers that this process cannot make again.
+func (p *process) dropHarmful(ctx context.Context, t triggerSet) {
+	if !p.repairer.isReady() {
 		return
 	}
-	p.startRepair(ctx, t.name, func(ctx context.Context, e editor) error { return e.run(ctx, mapped(orphans, dropTrigger)...) }, func(err error) {
+	p.startRepair(ctx, t.name, func(ctx context.Context, e editor) error { return e.dropHarmful(ctx, t) }, func(err error) {
 		if err != nil {
-			p.noteFailedRepair("the outbox cannot drop the triggers that look for a table which is gone; call Unwatch", t.table, err)
+			p.noteFailedRepair("the outbox cannot drop triggers that fail other statements; call Prune or Unwatch", t.table, err)
 		}
 	})
 }

@@ -59,6 +59,7 @@ type page struct {
 	rows     int
 	changes  map[string]seam.Change
 	problems []string // There is one for each bad row.
+	rare     string   // A cache that a rare character has cleared, if any.
 }
 
 // pageOf adds the other spellings of the keys and tags, for the caches that are in loose.
@@ -73,7 +74,11 @@ func pageOf(rows []row, loose map[string]looseness) page {
 			sum := p.changes[r.cache]
 			sum.Add(*change)
 			if !change.All {
-				sum.Add(loose[r.cache].otherSpellings(r))
+				others := loose[r.cache].otherSpellings(r)
+				sum.Add(others)
+				if others.All {
+					p.rare = r.cache
+				}
 			}
 			p.changes[r.cache] = sum
 		}

@@ -103,7 +103,6 @@ func (p *process) guardCaches(ctx context.Context) error {
 	}
 	p.link.Suspend(append(deaf, untagged...))
 	p.dropMisspelt(ctx)
-	p.link.ForgetStored(p.history.vouched)
 	return errors.Join(problem, tagProblem)
 }
 
@@ -161,10 +160,7 @@ func (p *process) listen(ctx context.Context) (heard bool, err error) {
 	p.status.update(func(stats *Stats) {
 		stats.HasRelay, stats.Following, stats.Backlog, stats.Lag = true, false, relay.backlog, relay.lag
 	})
-	if p.inspector.spellings.isNews(relay.spellings) {
-		p.inspector.lookAgain()
-	}
-	if relay.troubled || !p.inspector.passed { // Only this process can compare the watches with its caches.
+	if p.inspector.needsOwnLook(relay) {
 		return true, p.inspect(ctx, inspectEvery)
 	}
 	p.inspector.forget()
@@ -209,7 +205,8 @@ func (p *process) becomeRelay(ctx context.Context, s state) error {
 	}
 	taken, err := p.table.takeLease(ctx, s, id)
 	if taken {
-		p.relay, p.lineage, p.inspector.nextPass = newRelay(p, id, s, h), id, mono.Now()
+		p.relay, p.lineage = newRelay(p, id, s, h), id
+		p.inspector.lookAgain()
 		p.status.logger.Info("tiercache: this process is now the outbox's relay")
 		p.status.update(func(stats *Stats) { stats.HasRelay, stats.Relaying, stats.Following = true, true, false })
 	}

@@ -30,9 +30,21 @@ type mark struct {
 // never names no mark.
 const never = "-"
 
+// always is the isEmpty of what brings no rows.
+const always = "SELECT 1"
+
 // vitalMark is for what may be added freely, and takes values with it when it goes.
 func vitalMark(name, value string) mark {
-	return mark{name: name, value: value, essential: true, isEmpty: "SELECT 1"}
+	return mark{name: name, value: value, essential: true, isEmpty: always}
+}
+
+func (m mark) bringsNoRows(ctx context.Context, c client) (bool, error) {
+	if m.isEmpty == always {
+		return true, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*lockWait)
+	defer cancel()
+	return queryOne[bool](ctx, c, m.isEmpty)
 }
 
 const essentialSign = "!"
@@ -80,7 +92,7 @@ func (l layout) changedSince(ctx context.Context, c client, shape string) (bool,
 		case known, m.isEmpty == "":
 			return true, nil
 		default:
-			if empty, err := queryOne[bool](ctx, c, m.isEmpty); !empty {
+			if empty, err := m.bringsNoRows(ctx, c); !empty {
 				return true, err
 			}
 		}

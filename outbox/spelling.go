@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
 
+	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/collation"
 	"github.com/tiercache/tiercache/internal/redis/format"
@@ -19,21 +21,21 @@ import (
 // spellings is what the catalog has said about the ways to spell each cache's keys and tags.
 type spellings struct {
 	loose map[string]looseness // It never becomes stricter.
-	typed map[string]typedKeys
-	// types has, by set, the types of the key's parts for each of its watches.
-	types map[string][][]keyType
-	heard uint64 // The digest in the relay's last progress.
+	typed map[string]typedItems
+	// patterns has those of each set, by cache.
+	patterns map[string]map[string][]pattern
+	heard    uint64 // The digest in the relay's last progress.
 }
 
 func newSpellings() *spellings {
-	return &spellings{loose: map[string]looseness{}, typed: map[string]typedKeys{}, types: map[string][][]keyType{}}
+	return &spellings{loose: map[string]looseness{}, typed: map[string]typedItems{}, patterns: map[string]map[string][]pattern{}}
 }
 
-func (s *spellings) digest() uint64 { return format.Hash(fmt.Sprint(s.loose, s.types)) }
+func (s *spellings) digest() uint64 { return format.Hash(fmt.Sprint(s.loose, s.patterns)) }
 
 // isNews reports, once for each, whether a relay's digest shows that it knows more.
 func (s *spellings) isNews(digest uint64) bool {
-	if digest == 0 || digest == s.heard {
+	if digest == s.heard {
 		return false
 	}
 	s.heard = digest
@@ -50,14 +52,16 @@ func (l looseness) with(other looseness) looseness {
 // classes implements seam.Classes.
 type classes struct {
 	looseness
-	typed typedKeys
+	typed typedItems
 }
 
 func (c classes) OfKey(text string) []uint64 {
-	return append(classTags(c.Keys, kindKey, text), c.typed.tagsOf(text)...)
+	return append(classTags(c.Keys, kindKey, text), c.typed.tagsOf(kindKey, text)...)
 }
 
-func (c classes) OfTag(tag string) []uint64 { return classTags(c.Tags, kindTag, tag) }
+func (c classes) OfTag(tag string) []uint64 {
+	return append(classTags(c.Tags, kindTag, tag), c.typed.tagsOf(kindTag, tag)...)
+}
 
 // classTag takes the class rareClass for all the texts that have none.
 func classTag(kind, class string) uint64 { return format.Hash("\x00" + kind + " " + class) }
@@ -101,39 +105,45 @@ func (p *process) noteSpellings(t triggerSet, l layout) {
 	loosest := func(names []string) collation.Kind {
 		return slices.Max(append(mapped(names, func(name string) collation.Kind { return find(name).collation }), collation.Exact))
 	}
-	known.types[t.name] = mapped(t.watches, func(w Watch) []keyType {
-		return mapped(slices.Concat(w.Key, w.KeyExpr), func(part string) keyType { return find(strings.Trim(part, " {}")).keyType })
-	})
+	typeOf := func(part string) keyType { return find(strings.Trim(part, " {}")).keyType }
+	patterns := map[string][]pattern{}
+	for _, w := range t.watches {
+		if parts := slices.Concat(w.Key, w.KeyExpr); len(parts) > 0 {
+			patterns[w.Cache] = append(patterns[w.Cache], keyPattern(mapped(parts, typeOf)))
+		}
+		for _, tag := range w.Tags {
+			if texts, columns := splitTag(tag); len(columns) > 0 {
+				patterns[w.Cache] = append(patterns[w.Cache], pattern{kindTag, texts, mapped(columns, typeOf)})
+			}
+		}
+	}
+	known.patterns[t.name] = patterns
 	for _, w := range t.watches {
 		former := classes{known.loose[w.Cache], known.typed[w.Cache]}
 		now := classes{
 			former.with(looseness{loosest(slices.Concat(w.Key, exprColumns(w.KeyExpr...))), loosest(w.tagColumns())}),
-			typedKeys{p.inspector.keyTypes(w.Cache), cmp.Or(former.typed.met, new(atomic.Bool))},
+			typedItems{known.patternsOf(w.Cache), cmp.Or(former.typed.met, new(atomic.Bool))},
 		}
 		loosened := now.looseness != former.looseness
 		if loosened {
 			known.loose[w.Cache] = now.looseness
 		}
-		if loosened || !slices.EqualFunc(now.typed.watches, former.typed.watches, slices.Equal) {
+		if loosened || !slices.EqualFunc(now.typed.patterns, former.typed.patterns, pattern.equal) {
 			known.typed[w.Cache] = now.typed
 			p.link.Classify(w.Cache, now, loosened)
 		}
 	}
 }
 
-// keyTypes returns the types of the key's parts for each of a cache's watches, or nothing if none of them matters.
-func (in *inspector) keyTypes(cache string) (watches [][]keyType) {
-	for _, r := range in.registry {
-		for i, types := range in.spellings.types[r.name] {
-			if i < len(r.watches) && r.watches[i].Cache == cache && len(types) > 0 {
-				watches = append(watches, types)
-			}
-		}
+// patternsOf returns those of all a cache's watches, or nothing if none has a typed part.
+func (s *spellings) patternsOf(cache string) (patterns []pattern) {
+	for _, set := range slices.Sorted(maps.Keys(s.patterns)) {
+		patterns = append(patterns, s.patterns[set][cache]...)
 	}
-	if !slices.ContainsFunc(watches, func(types []keyType) bool { return slices.Max(types) != 0 }) {
+	if !slices.ContainsFunc(patterns, pattern.isTyped) {
 		return nil
 	}
-	return watches
+	return patterns
 }
 
 // learnSpellings clears each cache whose rows have so far been delivered without their other spellings.
@@ -147,6 +157,7 @@ func (r *relay) learnSpellings(ctx context.Context, _ *state) (more bool, err er
 			return false, err
 		}
 		r.loose[cache] = l
+		r.nextProgress = mono.Now() // Sync in other processes goes by the handover.
 	}
 	return false, nil
 }

@@ -45,13 +45,13 @@ UNION ALL SELECT 'part', i.name, p.name, p.coll FROM pragma_index_list(%[1]s) i,
 			if loose, err := queryOne[bool](ctx, c, query); err != nil {
 				return layout{}, err
 			} else if loose {
-				l.columns[i].collation = collation.Usual
+				l.columns[i].collation = collation.Plain
 			}
 		}
 	}
 	if t.hasKeyExpr() {
 		added, _ := queryAll(ctx, c, scanOne[string], "SELECT DISTINCT name FROM pragma_function_list EXCEPT SELECT name FROM pragma_function_list WHERE builtin") // A build may lack the list.
-		for _, name := range slices.DeleteFunc(added, func(name string) bool { return !t.calls(name) || strings.HasPrefix(name, "json") }) {
+		for _, name := range slices.DeleteFunc(added, func(name string) bool { return !t.calls("", name) || strings.HasPrefix(name, "json") }) {
 			l.refusals = append(l.refusals, fmt.Errorf("a KeyExpr calls %q, which is not built in, so a write would fail on each connection that lacks it; keep the key in a column", name))
 		}
 	}

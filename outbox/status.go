@@ -11,16 +11,17 @@ import (
 
 // status keeps the statistics, and logs what changes in them.
 type status struct {
-	logger                *slog.Logger
-	logProblem, logBadRow rate.Sometimes
-	warned                map[string]bool // Only Run uses it.
+	logger                         *slog.Logger
+	logProblem, logBadRow, logRare rate.Sometimes
+	warned                         map[string]bool // Only Run uses it.
 
 	mu    sync.Mutex
 	stats Stats
 }
 
 func newStatus(logger *slog.Logger) *status {
-	return &status{logger: logger, warned: map[string]bool{}, logProblem: rate.Sometimes{Interval: time.Minute}, logBadRow: rate.Sometimes{First: 10, Interval: time.Minute}}
+	return &status{logger: logger, warned: map[string]bool{}, logProblem: rate.Sometimes{Interval: time.Minute}, logRare: rate.Sometimes{Interval: time.Minute},
+		logBadRow: rate.Sometimes{First: 10, Interval: time.Minute}}
 }
 
 func (s *status) snapshot() Stats {
@@ -59,6 +60,11 @@ func (s *status) noteRelayed(p page) {
 		stats.Relayed += uint64(p.rows)
 		stats.BadRows += uint64(len(p.problems))
 	})
+	if p.rare != "" {
+		s.logRare.Do(func() {
+			s.logger.Warn("tiercache: a written key or tag has a character whose equals under its collation are not known, so its cache was cleared; a binary collation avoids that", "cache", p.rare)
+		})
+	}
 	for _, problem := range p.problems {
 		s.logBadRow.Do(func() { s.logger.Warn("tiercache: the outbox has a bad row", "cause", problem) })
 	}

@@ -78,10 +78,10 @@ func (t triggerSet) caches() []string {
 	return t.collect(func(w Watch) []string { return []string{w.Cache} })
 }
 
-// calls reports whether one of the set's expressions calls a function of that name.
-func (t triggerSet) calls(function string) bool {
+// calls reports whether one of the set's expressions calls a function. The schema may be empty.
+func (t triggerSet) calls(schema, function string) bool {
 	exprs := strings.Join(t.collect(func(w Watch) []string { return w.KeyExpr }), " ")
-	return regexp.MustCompile(`(?i)\b` + regexp.QuoteMeta(function) + `\W*\(`).MatchString(exprs)
+	return regexp.MustCompile(`(?i)\b` + regexp.QuoteMeta(schema) + `\W*\b` + regexp.QuoteMeta(function) + `\W*\(`).MatchString(exprs)
 }
 
 func (t triggerSet) hasKeyExpr() bool {

@@ -152,6 +152,9 @@ func (rd *reader) askFilter(reads []*read) []*read {
 		if r.purpose == forPeek || r.purpose == forAudit || r.purpose == forWarm || r.hasStaleValue() {
 			continue
 		}
+		if rd.codec.HasOtherSpellings(rd.textOf(r)) { // The filter has only the row's own.
+			continue
+		}
 		utc, _ := keys.InUTC(rd.textOf(r))
 		r.verdict = rd.filter.Check(format.Hash(r.text), r.began.At)
 		if r.verdict != seam.Pass && utc != r.text && rd.filter.Check(format.Hash(utc), r.began.At) == seam.Pass {

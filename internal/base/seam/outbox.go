@@ -37,10 +37,6 @@ type OutboxLink interface {
 	// RedisTime returns t on Redis's clock, or zero if that is not known.
 	RedisTime(t mono.Time) int64
 
-	// StoredSince returns the keys whose entries the store has written since then, by cache.
-	StoredSince(t mono.Time) map[string]Change
-	// ForgetStored says that StoredSince will get no earlier time.
-	ForgetStored(before mono.Time)
 	// Caches returns the names of the attached caches.
 	Caches() []string
 	// Untagged reports whether a cache of that name is attached, and gives its values no tags.
@@ -82,6 +78,8 @@ type OutboxTiming struct {
 	Retention time.Duration
 	// StepPause is the time between the steps of a process that is not the relay.
 	StepPause time.Duration
+	// SweepRest is the least time between looks at every row. It is zero but in tests of the polls between them.
+	SweepRest time.Duration
 }
 
 // OutboxStats is outbox.Stats, which documents it.

@@ -18,10 +18,7 @@ type Key struct {
 
 // tagsOf returns the tags of key's value, or of its absence if value is nil.
 func (c *Codec) tagsOf(key Key, value any) (tags []uint64) {
-	var classes seam.Classes
-	if c.Classes != nil {
-		classes = c.Classes()
-	}
+	classes := c.classes()
 	switch {
 	case c.Tags == nil:
 	case value == nil:
@@ -39,6 +36,19 @@ func (c *Codec) tagsOf(key Key, value any) (tags []uint64) {
 		return []uint64{format.AnyTag}
 	}
 	return tags
+}
+
+func (c *Codec) classes() seam.Classes {
+	if c.Classes == nil {
+		return nil
+	}
+	return c.Classes()
+}
+
+// HasOtherSpellings reports whether the database may find a row of another spelling by a key's text.
+func (c *Codec) HasOtherSpellings(key string) bool {
+	classes := c.classes()
+	return classes != nil && len(classes.OfKey(key)) > 0
 }
 
 // hashesOf returns the tags' hashes, and those of their classes unless classes is nil.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -147,7 +148,7 @@ func TestP12RestoreIsNoticedByAFleetThatStartsAfterIt(t *testing.T) {
 		server.Snapshot()
 		w.rename(1, "lost")
 		redistest.Eventually(w.t, "Redis to have the value", func() bool { return first.read(1) == "lost" && w.redisHas(1, "lost") })
-		time.Sleep(time.Second) // The relay sees the row.
+		w.awaitHandover()
 		first.read(1)
 		first.stop()
 		server.FailOver()
@@ -208,7 +209,7 @@ func TestProcessThatCannotBecomeTheRelayClearsOnlyOnce(t *testing.T) {
 		first := w.startRelay(options{})
 		w.rename(1, "lost")
 		first.await("to relay the row", func(s outbox.Stats) bool { return s.Relayed > 0 })
-		time.Sleep(time.Second) // Its next rounds take the row for their witness.
+		w.awaitHandover()
 		first.stop()
 		w.exec("DELETE FROM tiercache_outbox", "UPDATE tiercache_outbox_state SET last_seq = 0, delivered = 0")
 		second := w.start(options{db: w.openWith("default_transaction_read_only=on"), stopped: true})
@@ -219,5 +220,33 @@ func TestProcessThatCannotBecomeTheRelayClearsOnlyOnce(t *testing.T) {
 		if clears := strings.Count(second.log.String(), "clears the caches"); clears != 1 {
 			t.Errorf("It has cleared the caches %d times, want once.", clears)
 		}
+	})
+}
+
+func TestP12RestoreToBeforeTheFirstRelayIsNoticed(t *testing.T) {
+	onEach(t, []engine{postgres}, func(_ *testing.T, w *world) {
+		w.install(usersWatch)
+		first := w.startRelay(options{})
+		w.rename(1, "lost")
+		w.awaitDelivery()
+		w.awaitHandover()
+		redistest.Eventually(w.t, "Redis to have the value", func() bool { return first.read(1) == "lost" && w.redisHas(1, "lost") })
+		first.stop()
+		w.rename(1, "old")
+		w.exec("DELETE FROM tiercache_outbox", "UPDATE tiercache_outbox_state SET relay = 0, last_seq = 0, delivered = 0, checkpoint = 0")
+		w.start(options{}).hold(1, "old")
+	})
+}
+
+func TestCrashOfOneBackendCountsAsARestart(t *testing.T) {
+	onOwnServers(t, []engine{postgres18}, func(t *testing.T, w *world, _ *dbtest.Server) {
+		p := w.startRelay(options{})
+		conn, err := w.db.Conn(t.Context())
+		must(t, err)
+		defer conn.Close()
+		var backend int
+		must(t, conn.QueryRowContext(t.Context(), "SELECT pg_backend_pid()").Scan(&backend))
+		must(t, syscall.Kill(backend, syscall.SIGKILL))
+		redistest.Eventually(t, "the relay to notice", func() bool { return strings.Contains(p.log.String(), "just before") })
 	})
 }

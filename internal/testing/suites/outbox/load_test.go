@@ -65,11 +65,20 @@ func awaitIdle(t *testing.T, db *sql.DB) {
 	t.Logf("The relay kept a connection busy for %.1f%% of the time.", 100*share)
 }
 
+// startRelayThatSeldomSweeps returns one that gets its rows from the polls between sweeps, or not at all.
+func (w *world) startRelayThatSeldomSweeps(db *sql.DB) *process {
+	p := w.start(options{db: db, stopped: true})
+	p.timing().SweepRest = time.Hour
+	p.run()
+	p.await("to be the relay", func(s outbox.Stats) bool { return s.Relaying })
+	return p
+}
+
 func TestPollsPassOverALargeOpenTransaction(t *testing.T) {
 	aloneOnEach(t, []engine{postgres18, mySQL, mariaDB}, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		db := w.database.Open(t)
-		p := w.startRelay(options{db: db})
+		p := w.startRelayThatSeldomSweeps(db)
 		p.holdShared(1)
 		p.holdShared(2)
 		slow, bulk := w.begin(), w.begin()
@@ -100,7 +109,7 @@ func TestPollsPassOverRowsThatAnOldSnapshotKeeps(t *testing.T) {
 		var users int
 		must(t, backup.QueryRowContext(t.Context(), "SELECT count(*) FROM users").Scan(&users))
 		db := w.database.Open(t)
-		p := w.startRelay(options{db: db})
+		p := w.startRelayThatSeldomSweeps(db)
 		for sent := 0; sent < *bulkRows; sent += 10_000 {
 			w.addRows(w.db, 10_000)
 			w.awaitDelivery()

@@ -291,3 +291,24 @@ func TestInstallDropsTheTriggersOfACacheThatWentWithItsColumn(t *testing.T) {
 		w.wantRows("users key 1")
 	})
 }
+
+func TestUnwatchTakesTheNewNameOfATable(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, w *world) {
+		w.install(usersWatch)
+		w.exec("ALTER TABLE users RENAME TO people")
+		must(t, w.box.Unwatch(t.Context(), "people"))
+		if sets, err := w.box.Installed(t.Context()); err != nil || len(sets) > 0 {
+			t.Errorf("Installed = %+v, %v; want none.", sets, err)
+		}
+	})
+}
+
+func TestRemoveChangesNothingIfItCannotReadTheRegistry(t *testing.T) {
+	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+		w.install(usersWatch)
+		w.exec("ALTER TABLE tiercache_outbox_watches RENAME COLUMN shape TO other")
+		wantError(t, w.box.Remove(t.Context(), usersWatch), "shape")
+		w.rename(1, "new")
+		w.wantRows("users key 1")
+	})
+}

@@ -163,6 +163,15 @@ func TestKeyExprCallsNoFunctionThatRunsAsItsCaller(t *testing.T) {
 		w.install(watch)
 		w.rename(2, "new")
 		w.wantRows("c key 4")
+
+		other := "other_" + w.database.Name
+		dbtest.Exec(t, w.as("admin"), "CREATE DATABASE "+other, "GRANT EXECUTE ON "+other+".* TO app",
+			"CREATE FUNCTION "+other+".twice(n bigint) RETURNS bigint DETERMINISTIC SQL SECURITY INVOKER RETURN 2 * n")
+		box, err := outbox.New(w.as("app"), nil, outbox.Config{Dialect: outbox.MySQL})
+		must(t, err)
+		must(t, box.Install(t.Context(), watch))
+		watch.KeyExpr = []string{"`" + other + "`.twice({id})"}
+		wantError(t, box.Install(t.Context(), watch), "SQL SECURITY DEFINER")
 	})
 }
 

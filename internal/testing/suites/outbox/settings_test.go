@@ -72,22 +72,25 @@ func TestOutboxWorksWithAnEmptySearchPath(t *testing.T) {
 func TestRowSecurityThatHidesTheRowsIsReportedAndKeepsNothingFresh(t *testing.T) {
 	onEach(t, postgreses, func(_ *testing.T, w *world) {
 		w.install(usersWatch)
-		w.exec("GRANT SELECT, UPDATE, DELETE ON tiercache_outbox, tiercache_outbox_state TO guest")
+		w.exec("GRANT SELECT, UPDATE, DELETE ON tiercache_outbox, tiercache_outbox_state, tiercache_outbox_watches TO guest")
 		p := w.startRelay(options{db: w.as("guest")})
 		p.holdShared(1)
-		w.exec("ALTER TABLE tiercache_outbox ENABLE ROW LEVEL SECURITY")
+		w.exec("CREATE POLICY other_role ON tiercache_outbox TO app USING (true)", "CREATE POLICY reading ON tiercache_outbox FOR SELECT USING (true)",
+			"ALTER TABLE tiercache_outbox ENABLE ROW LEVEL SECURITY")
 		w.rename(1, "new")
 		p.hold(1, "new")
 		p.await("to say so", func(s outbox.Stats) bool { return strings.Contains(s.Problem, "row-level security") })
 		w.exec("CREATE POLICY relay ON tiercache_outbox TO guest USING (true)")
 		p.await("to recover", func(s outbox.Stats) bool { return healthy(s) && s.Relayed == 1 })
+		w.exec("DROP POLICY other_role ON tiercache_outbox", "ALTER TABLE tiercache_outbox FORCE ROW LEVEL SECURITY")
+		p.await("to say that the triggers fail", func(s outbox.Stats) bool { return strings.Contains(s.Problem, "keeps from writing") })
 	})
 }
 
 func TestP14LocksThatAreHeldForLongUseUpNoConnections(t *testing.T) {
 	for name, lock := range map[string]string{"a backup's": "LOCK TABLES tiercache_outbox READ, tiercache_outbox_state READ", "a row's": "SELECT * FROM tiercache_outbox_state FOR UPDATE"} {
 		t.Run(name, func(t *testing.T) {
-			onEach(t, []engine{mySQL}, func(t *testing.T, w *world) {
+			onEach(t, mySQLs, func(t *testing.T, w *world) {
 				w.install(usersWatch)
 				const processes = 20
 				p := w.startRelay(options{})
@@ -154,6 +157,16 @@ func TestP14WritesGoOnAfterATransactionResetsItsSettings(t *testing.T) {
 		must(t, tx.Commit())
 		if rows := w.takeRows(); len(rows) != 9 {
 			t.Errorf("The outbox has %q, want nine rows.", rows)
+		}
+	})
+}
+
+func TestP14WriterCannotTakeTheIDsOfAnotherTransaction(t *testing.T) {
+	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+		w.install(usersWatch)
+		w.exec("SET LOCAL tiercache.rows = 999999999999; UPDATE users SET name = 'new' WHERE id = 1")
+		if w.count("SELECT count(*) FROM tiercache_outbox WHERE id >> 28 = xmin::text::bigint") != 1 {
+			t.Error("The row's ID is not among those of its transaction.")
 		}
 	})
 }

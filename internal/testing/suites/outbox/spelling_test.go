@@ -5,14 +5,19 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"iter"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/tiercache/tiercache/bloom"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/outbox"
 	"github.com/tiercache/tiercache/tiered"
 )
+
+var passesWatch = outbox.Watch{Table: "passes", Cache: "passes", Key: []string{"code"}}
 
 // passes is a cache of the states in the table "passes", by any spelling of their codes.
 type passes struct {
@@ -20,9 +25,9 @@ type passes struct {
 	t testing.TB
 }
 
-func (p *process) newPasses(name string, tags func(code, state string) []string) passes {
+func (p *process) newPasses(name string, tags func(code, state string) []string, changes ...func(*tiered.Config[string, string])) passes {
 	w := p.w
-	cache, err := tiered.New(tiered.Config[string, string]{
+	cfg := tiered.Config[string, string]{
 		Name: name, TTL: time.Hour, NotFoundTTL: time.Hour, L1: l1.Config{TTL: time.Hour, MaxBytes: 1 << 20}, L2: p.store, Tags: tags,
 		Load: func(ctx context.Context, code string) (state string, err error) {
 			err = w.db.QueryRowContext(ctx, "SELECT state FROM passes WHERE code = '"+code+"'").Scan(&state)
@@ -31,7 +36,11 @@ func (p *process) newPasses(name string, tags func(code, state string) []string)
 			}
 			return state, err
 		},
-	})
+	}
+	for _, change := range changes {
+		change(&cfg)
+	}
+	cache, err := tiered.New(cfg)
 	must(w.t, err)
 	w.t.Cleanup(func() { _ = cache.Close() })
 	return passes{cache, w.t}
@@ -111,9 +120,11 @@ func testMisspelt(t *testing.T, w *world, typ, code string) {
 		typ = "char(36)" // It has no such type.
 	}
 	w.exec("CREATE TABLE passes (code "+typ+", state text)", "INSERT INTO passes VALUES ('"+code+"', 'valid')")
-	w.install(outbox.Watch{Table: "passes", Cache: "passes", Key: []string{"code"}})
+	w.install(passesWatch, outbox.Watch{Table: "passes", Cache: "by-tag", Tags: []string{"pass:{code}"}})
 	w.startRelay(options{})
-	cache := w.startListener(options{}).newPasses("passes", nil)
+	listener := w.startListener(options{})
+	cache := listener.newPasses("passes", nil)
+	others := []passes{listener.newPasses("by-tag", func(code, _ string) []string { return []string{"pass:" + code} }), w.start(options{bypassed: true}).newPasses("passes", nil)}
 	must(t, cache.WaitReady(t.Context()))
 	// The first value is left in Redis by a process that runs no outbox.
 	first := w.start(options{stopped: true}).newPasses("passes", nil)
@@ -121,17 +132,19 @@ func testMisspelt(t *testing.T, w *world, typ, code string) {
 	first.hold(code, "valid")
 	for _, want := range []string{"revoked", "valid"} {
 		w.exec("UPDATE passes SET state = '" + want + "'")
-		redistest.Eventually(t, "the pass to be "+want, func() bool {
-			state, _ := cache.Get(t.Context(), code)
-			return state == want
-		})
+		for _, cache := range append(others, cache) {
+			redistest.Eventually(t, "the pass to be "+want, func() bool {
+				state, _ := cache.Get(t.Context(), code)
+				return state == want
+			})
+		}
 	}
 }
 
 func TestKeyThatIsNoMisspeltIntegerIsKept(t *testing.T) {
 	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
 		w.exec("CREATE TABLE passes (code integer, state text)", "INSERT INTO passes VALUES (7, 'valid'), (-8, 'valid'), ('all', 'valid')")
-		p := w.startRelay(options{watches: []outbox.Watch{{Table: "passes", Cache: "passes", Key: []string{"code"}}}})
+		p := w.startRelay(options{watches: []outbox.Watch{passesWatch}})
 		cache := p.newPasses("passes", nil)
 		must(t, cache.WaitReady(t.Context()))
 		changeAndRead := func(state string) {
@@ -150,6 +163,63 @@ func TestKeyThatIsNoMisspeltIntegerIsKept(t *testing.T) {
 			if r, err := cache.Lookup(t.Context(), code); err != nil || r.Source == tiered.SourceLoader {
 				t.Errorf("Key %q was not kept: %+v, %v", code, r, err)
 			}
+		}
+	})
+}
+
+func onLoosePasses(t *testing.T, test func(t *testing.T, w *world)) {
+	t.Helper()
+	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+		w.exec("CREATE TABLE passes (code text COLLATE NOCASE, state text)", "INSERT INTO passes VALUES ('Walrus', 'valid')")
+		w.install(passesWatch)
+		test(t, w)
+	})
+}
+
+func TestFilterHidesNoRowOfAnotherSpelling(t *testing.T) {
+	onLoosePasses(t, func(t *testing.T, w *world) {
+		cache := w.startRelay(options{}).newPasses("passes", nil, func(cfg *tiered.Config[string, string]) {
+			cfg.Bloom = &bloom.Config[string]{Capacity: 1000, VerifyRate: -1, Keys: func(context.Context) iter.Seq2[string, error] {
+				return func(yield func(string, error) bool) { yield("Walrus", nil) }
+			}}
+		})
+		w.exec("UPDATE passes SET state = 'new'")
+		w.awaitDelivery()
+		must(t, cache.WaitReady(t.Context()))
+		cache.hold("walrus", "new")
+	})
+}
+
+func TestListenerWhoseFirstLookFailsLearnsTheSpellingsLater(t *testing.T) {
+	onLoosePasses(t, func(t *testing.T, w *world) {
+		relay := w.startRelay(options{})
+		w.exec("UPDATE passes SET state = 'new'")
+		relay.newPasses("passes", nil).hold("WALRUS", "new")
+		w.awaitDelivery()
+		w.exec("ALTER TABLE tiercache_outbox_watches RENAME TO away")
+		p := w.startListener(options{})
+		redistest.Eventually(t, "its look to fail", func() bool { return strings.Contains(p.log.String(), "cannot notice") })
+		w.exec("ALTER TABLE away RENAME TO tiercache_outbox_watches")
+		cache := p.newPasses("passes", nil)
+		for _, state := range []string{"valid", "revoked"} {
+			w.exec("UPDATE passes SET state = '" + state + "'")
+			cache.hold("walrus", state)
+		}
+	})
+}
+
+func TestNoCharacterIsRareWhereOnlyASCIIsCaseIsIgnored(t *testing.T) {
+	onLoosePasses(t, func(t *testing.T, w *world) {
+		p := w.startRelay(options{})
+		cache := p.newPasses("passes", nil)
+		cache.hold("ᚠa", "")
+		w.exec("INSERT INTO passes VALUES ('ᚠA', 'valid')")
+		cache.hold("ᚠa", "valid")
+		cache.hold("walrus", "valid")
+		w.exec("UPDATE passes SET state = 'revoked' WHERE code = 'ᚠA'")
+		cache.hold("ᚠa", "revoked")
+		if p.outboxHasWarned() {
+			t.Error("The write has cleared the cache.")
 		}
 	})
 }

@@ -239,3 +239,30 @@ func TestP14TriggersOutliveTheAccountThatInstalledThem(t *testing.T) {
 		})
 	})
 }
+
+func TestP14EarlierWatchesOfAnAccountThatIsGoneFailNoWrite(t *testing.T) {
+	onEach(t, mySQLs, func(t *testing.T, w *world) {
+		admin, user, later := w.as("admin"), "earlier_"+w.database.Name, usersWatch
+		later.Tags = []string{"team:{team}"}
+		installAndLeave := func() {
+			dbtest.Exec(t, admin, "CREATE USER "+user+" IDENTIFIED BY '"+dbtest.Password+"'", "GRANT ALL ON "+w.database.Name+".* TO "+user)
+			box, err := outbox.New(w.as(user), nil, outbox.Config{Dialect: outbox.MySQL})
+			must(t, err)
+			must(t, box.Remove(t.Context(), usersWatch))
+			must(t, box.Install(t.Context(), usersWatch))
+			dbtest.Exec(t, admin, "DROP USER "+user)
+		}
+		installAndLeave()
+		w.install(later)
+		w.rename(1, "new")
+		w.wantRows("users key 1", "users tag team:7")
+
+		installAndLeave()
+		p := w.startRelay(options{})
+		redistest.Eventually(t, "Run to drop the triggers", func() bool {
+			_, err := w.db.ExecContext(t.Context(), "UPDATE users SET name = 'newer'")
+			return err == nil
+		})
+		p.await("to recover", healthy)
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
@@ -123,7 +124,7 @@ func TestP12WritesOfASubscriptionAreSeen(t *testing.T) {
 		dbtest.Exec(t, publisher, "UPDATE users SET name = 'new' WHERE id = 1", "DELETE FROM users WHERE id = 2")
 		p.hold(1, "new")
 		p.hold(2, "none")
-		if strings.Contains(p.log.String(), "WARN") {
+		if p.outboxHasWarned() {
 			t.Error("The triggers have not been enough.")
 		}
 		dbtest.Exec(t, publisher, "TRUNCATE users")
@@ -143,7 +144,7 @@ func TestP12AccountThatMayNotSeeTriggersNoticesThatOneIsMissing(t *testing.T) {
 				var p *process
 				w.afterShapeChanges(func() { p = w.startRelay(options{db: w.as("guest"), watches: []outbox.Watch{usersWatch}}) })
 				p.holdShared(1)
-				if strings.Contains(p.log.String(), "WARN") {
+				if p.outboxHasWarned() {
 					t.Error("There is a warning, although all is well.")
 				}
 				w.dropTrigger()
@@ -199,5 +200,38 @@ func TestRowsAreRelayedWhileARepairWaitsForItsTurn(t *testing.T) {
 			p.await("to relay", func(s outbox.Stats) bool { return s.Relayed > before })
 			return waiting()
 		})
+	})
+}
+
+func TestLockedTableThatNeedsARepairHoldsUpNoOther(t *testing.T) {
+	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+		w.exec("CREATE TABLE big (id integer)")
+		p := w.start(options{watches: []outbox.Watch{usersWatch, {Table: "big", Cache: "big", Key: []string{"id"}}}, stopped: true})
+		w.exec("ALTER TABLE big DISABLE TRIGGER USER")
+		migration := w.begin()
+		defer func() { _ = migration.Rollback() }()
+		_, err := migration.ExecContext(t.Context(), "LOCK big")
+		must(t, err)
+		p.run()
+		p.await("to say so", func(s outbox.Stats) bool { return strings.Contains(s.Problem, `table "big"`) })
+		var longest int
+		for end := time.Now().Add(6 * time.Second); time.Now().Before(end); time.Sleep(50 * time.Millisecond) {
+			longest = max(longest, w.count("SELECT coalesce(max(date_part('epoch', now() - query_start)), 0)::integer FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'"))
+		}
+		if longest >= 4 {
+			t.Errorf("Run has waited %d s for the table.", longest)
+		}
+	})
+}
+
+func TestP12CollationThatBecomesExactClearsTheCache(t *testing.T) {
+	onEach(t, servers, func(_ *testing.T, w *world) {
+		typ, value, others := w.looseText()
+		w.exec("CREATE TABLE passes (code "+typ+", state text)", "INSERT INTO passes VALUES ('"+value+"', 'valid')")
+		cache := w.startRelay(options{watches: []outbox.Watch{passesWatch}}).newPasses("passes", nil)
+		w.awaitHandover()
+		cache.hold(others[0], "valid")
+		w.exec(map[outbox.Dialect]string{outbox.Postgres: "ALTER TABLE passes ALTER code TYPE text", outbox.MySQL: "ALTER TABLE passes MODIFY code varchar(20) COLLATE utf8mb4_bin"}[w.dialect])
+		cache.hold(others[0], "")
 	})
 }

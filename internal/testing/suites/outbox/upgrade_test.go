@@ -135,7 +135,7 @@ func testUpgradeAndRollbackUnderWritersLoseNoRow(t *testing.T, former string) {
 		p.await("to take over", func(s outbox.Stats) bool { return s.Relaying && s.Problem == "" })
 		during(func() { startFormerRelay() })
 		during(p.stop)
-		if sets, err := w.box.Installed(t.Context()); err != nil || len(sets) != 1 || sets[0].Watches == nil || strings.Contains(p.log.String(), "WARN") {
+		if sets, err := w.box.Installed(t.Context()); err != nil || len(sets) != 1 || sets[0].Watches == nil || p.outboxHasWarned() {
 			t.Errorf("Installed = %+v, %v; want the one set, upgraded without a warning.", sets, err)
 		}
 		if !w.redisHas(rows, "old") {

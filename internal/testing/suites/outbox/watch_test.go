@@ -153,3 +153,14 @@ func TestP14KeyExprFailsNoWriteOnSQLite(t *testing.T) {
 func init() {
 	sqlitedriver.MustRegisterDeterministicScalarFunction("only_here", 1, func(_ *sqlitedriver.FunctionContext, args []driver.Value) (driver.Value, error) { return args[0], nil })
 }
+
+func TestListenerFollowsAMoveFromATagWatchToAKeyWatch(t *testing.T) {
+	w := onAny(t)
+	w.install()
+	w.startRelay(options{})
+	p := w.startListener(options{cache: func(cfg *tiered.Config[int64, string]) { cfg.Tags = nil }})
+	w.install(outbox.Watch{Table: "users", Cache: "users", Tags: []string{"user:{id}"}})
+	p.await("to say so", func(s outbox.Stats) bool { return strings.Contains(s.Problem, "no Config.Tags") })
+	w.install(usersWatch)
+	p.await("to recover", healthy)
+}

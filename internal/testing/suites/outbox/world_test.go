@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"iter"
 	"log/slog"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -116,7 +117,7 @@ func (w *world) exec(statements ...string) {
 	dbtest.Exec(w.t, w.db, statements...)
 }
 
-// exactText returns a type of text that the database finds by one spelling only.
+// exactText returns a type of text in which case and accents matter.
 func (w *world) exactText() string {
 	if w.dialect == outbox.MySQL {
 		return "varchar(200) COLLATE utf8mb4_bin"
@@ -341,6 +342,11 @@ func (p *process) await(what string, cond func(outbox.Stats) bool) {
 	p.w.t.Helper()
 	redistest.Eventually(p.w.t, "a process "+what, func() bool { return cond(p.box.Stats()) })
 }
+
+var outboxWarning = regexp.MustCompile(`level=WARN .* outbox=`)
+
+// outboxHasWarned leaves out the store's warnings, which a slow machine may cause.
+func (p *process) outboxHasWarned() bool { return outboxWarning.MatchString(p.log.String()) }
 
 func (p *process) read(id int64) string {
 	name, err := p.users.Get(p.w.t.Context(), id)
