@@ -65,8 +65,9 @@ func hasUnsafeMethod(r *http.Request) bool {
 	}
 }
 
-// Middleware returns the middleware. A handler must commit before it begins its response. One
-// that reads its own write before that calls Sync itself.
+// Middleware returns the middleware. A handler must end its transaction before it begins its
+// response, an error too, since Sync may need the connection. One that reads its own write before
+// that calls Sync itself.
 func Middleware(cfg Config) (func(http.Handler) http.Handler, error) {
 	cfg, err := cfg.resolve()
 	if err != nil {
@@ -91,8 +92,8 @@ func (m *middleware) wrap(next http.Handler) http.Handler {
 			return
 		}
 		held := &response{ResponseWriter: w, before: func() { m.finishWrite(w, r) }}
+		defer held.begin()
 		next.ServeHTTP(held, r)
-		held.begin()
 	})
 }
 

@@ -127,6 +127,19 @@ func TestSyncThatHangsDelaysAResponseByItsTimeoutAndIsLogged(t *testing.T) {
 	})
 }
 
+func TestHandlerThatPanicsMayHaveWritten(t *testing.T) {
+	synced, w := false, httptest.NewRecorder()
+	defer func() {
+		if cause := recover(); cause != "no template" || !synced || w.Header().Get("Set-Cookie") == "" {
+			t.Errorf("After the panic %v, Sync has run: %v, and the header is %v.", cause, synced, w.Header())
+		}
+	}()
+	wrap(fresh.Config{Sync: func(context.Context) error {
+		synced = true
+		return nil
+	}}, func(http.ResponseWriter, *http.Request) { panic("no template") }).ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", nil))
+}
+
 func TestMiddlewareNamesEveryBadField(t *testing.T) {
 	_, err := fresh.Middleware(fresh.Config{For: -1, SyncTimeout: -1})
 	if text := fmt.Sprint(err); !strings.Contains(text, "Config.For") || !strings.Contains(text, "Config.SyncTimeout") {

@@ -17,9 +17,10 @@ import (
 // then new, in every cache of the store and in what is built from those, even if Redis is down.
 // If Redis is up, so is a strict read in any process.
 //
-// It needs a store, but not Run. Concurrent calls share their work, which includes that of
-// every earlier write, however large. An error means that ctx has ended, the database has failed
-// or the store is closed. The write then still reaches the caches through the relay.
+// It needs a store, but not Run. docs/outbox.md has the exceptions, for keys that are spelled
+// otherwise than in their rows. Concurrent calls share their work, which includes that of every
+// earlier write, however large. An error means that ctx has ended, the database has failed or the
+// store is closed. The write then still reaches the caches through the relay.
 func (o *Outbox) Sync(ctx context.Context) error {
 	if o.store == nil {
 		return errors.New("outbox: Sync needs a store, and New was given none")

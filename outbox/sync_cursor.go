@@ -5,16 +5,27 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"github.com/tiercache/tiercache/internal/base/mono"
 )
 
 // cursor says which rows Sync has dealt with. Sync takes a row as soon as it is visible, since
 // giving it a position would cost a commit, and a race with the relay.
 type cursor struct {
 	position int64
-	early    map[row]bool // Those that had no position, of which there are under batchRows.
+	early    map[row]bool // Those that had no position, of which there are batchRows at most.
 	// Positions and IDs are used again after a database has lost commits. These two tell.
 	witness witness
 	server  int64
+	goal    goal
+}
+
+// goal is where the present round ends, so that later writes cannot keep it going.
+type goal struct {
+	// newest is the highest ID that had no position. It is zero unless there were too many to read at once.
+	newest   int64
+	known    bool // Every row from before the round has been dealt with, or has a position up to this.
+	position int64
 }
 
 // advanceTo skips the rows up to another cursor's position.
@@ -29,7 +40,7 @@ type batch struct {
 	rows    []row
 	next    cursor
 	state   state
-	isLast  bool // No row is left that was committed before the batch was read.
+	isLast  bool // No row is left that was committed before the round began.
 	skipped bool // Some rows between the cursor and these may have been deleted.
 }
 
@@ -46,9 +57,12 @@ func (w *syncWorker) read(ctx context.Context, c *cursor, floor func(state) int6
 		w.table = t
 	}
 	t := w.table
-	unnumbered, err := t.readUnnumbered(ctx)
-	if err != nil {
-		return b, err
+	var unnumbered []row
+	hasAll := false
+	if !c.goal.known {
+		if unnumbered, hasAll, err = w.sweep(ctx, &c.goal); err != nil {
+			return b, err
+		}
 	}
 	t.scanner = scanner{pollEvery: -1} // Reading the state need not look for those again.
 	s, err := t.readState(ctx, c.witness)
@@ -58,30 +72,51 @@ func (w *syncWorker) read(ctx context.Context, c *cursor, floor func(state) int6
 	if c.witness.isLostIn(s) {
 		*c = cursor{}
 	} else if c.server != s.server {
-		c.early = nil
+		c.early, c.goal = nil, goal{}
 	}
 
 	from := max(c.position, floor(s))
 	to := min(s.last, from+pageRows)
-	b = batch{state: s, skipped: c.position < s.settled, isLast: to == s.last && len(unnumbered) < batchRows}
-	b.next = cursor{position: to, early: c.early, witness: witness{s.last, s.lastWrittenAt}, server: s.server}
+	b = batch{state: s, skipped: c.position < s.settled}
+	b.next = cursor{position: to, early: c.early, witness: witness{s.last, s.lastWrittenAt}, server: s.server, goal: c.goal}
 	if to > from {
 		if b.rows, err = t.readRows(ctx, from, to); err != nil {
 			return b, err
 		}
 	}
 	switch {
-	case b.isLast:
+	case hasAll:
+		b.next.goal = goal{known: true, position: s.last}
 		b.rows, b.next.early = append(b.rows, unnumbered...), make(map[row]bool, len(unnumbered))
 		for _, r := range unnumbered {
 			b.next.early[r] = true
 		}
-	case to == s.last: // There are too many to remember.
+	case len(unnumbered) > 0 && to == s.last: // There are too many to remember.
 		t.scanner = scanner{pollEvery: math.MaxInt64, backlog: 1} // It sweeps, and does not count them.
 		err = t.number(ctx, &s)
 	}
+	b.isLast = b.next.goal.known && to >= min(b.next.goal.position, b.state.last)
 	b.rows = slices.DeleteFunc(b.rows, func(r row) bool { return c.early[r] })
 	return b, err
+}
+
+// sweep returns the first rows without a position, and reports whether the round needs no others.
+//
+// A sweep that runs out of time is not tried again for a while. Otherwise every process would keep
+// a database that is in trouble busy with one.
+func (w *syncWorker) sweep(ctx context.Context, g *goal) (rows []row, hasAll bool, err error) {
+	began := mono.Now()
+	if w.sweepErr != nil && began < w.nextSweep {
+		return nil, false, w.sweepErr
+	}
+	t := w.table
+	if rows, err = t.readUnnumbered(ctx); err == nil && len(rows) == batchRows && g.newest == 0 {
+		g.newest, err = queryOne[int64](ctx, t.client, "SELECT id FROM "+t.positions(t.schema).source+" WHERE seq = 0 ORDER BY id DESC LIMIT 1")
+	}
+	if w.sweepErr = nil; err != nil && mono.Now().Sub(began) >= queryTimeout {
+		w.sweepErr, w.nextSweep = err, mono.Now().Add(2*queryTimeout)
+	}
+	return rows, len(rows) < batchRows || rows[batchRows-1].id >= g.newest, err
 }
 
 // readUnnumbered returns up to batchRows of the rows that have no position.

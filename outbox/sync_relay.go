@@ -215,14 +215,15 @@ func (s *syncer) outcomeOfAsk(relay int64, timedOut bool) (_ askOutcome, ended b
 }
 
 // answer tells other processes how the round has ended. A process that is no longer the relay
-// says that it has failed, so that they look for the one that is.
+// says that it has failed, so that they look for the one that is. So does one whose lease has run
+// out, since it may be reading a former primary.
 func (w *syncWorker) answer(ctx context.Context, asks []uint64, delivered bool) {
 	if len(asks) == 0 {
 		return
 	}
 	kind := messageFailed
 	term, relaying := w.currentTerm()
-	if delivered && relaying {
+	if delivered && relaying && w.leaseHolder == term {
 		kind = messageDone
 	}
 	w.link.Broadcast(ctx, mapped(asks, func(ask uint64) string { return message(kind, term, ask) })...)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 
+	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
 )
 
@@ -30,6 +31,11 @@ type syncWorker struct {
 	// outages counts the times that Redis has caught up with all that was followed. It stands
 	// in for a position in the link's holds, since a followed row may have none.
 	outages int64
+	// leaseHolder is the relay's ID in the state that the last delivery read.
+	leaseHolder int64
+
+	sweepErr  error // Unless it is nil, it is the outcome of every sweep before nextSweep.
+	nextSweep mono.Time
 }
 
 // serve makes a round.
@@ -41,6 +47,7 @@ func (w *syncWorker) serve(ctx context.Context, r *syncRound) error {
 	if err != nil || (r.callers.Load() == 0 && !w.link.Holding()) || (delivered && w.catchUp(ctx)) {
 		return err
 	}
+	w.followed.goal = goal{}
 	for r.callers.Load() > 0 {
 		if done, err := w.followSome(ctx); done || err != nil {
 			return err
@@ -52,6 +59,7 @@ func (w *syncWorker) serve(ctx context.Context, r *syncRound) error {
 // deliver reports whether Redis has acknowledged every row that was committed before the call.
 func (w *syncWorker) deliver(ctx context.Context, isAwaited func() bool) (bool, error) {
 	w.newAsk()
+	w.sent.goal, w.leaseHolder = goal{}, 0
 	for isAwaited() && w.link.Reachable(ctx) {
 		switch w.askRelay(ctx) {
 		case relayDelivered:
@@ -66,7 +74,7 @@ func (w *syncWorker) deliver(ctx context.Context, isAwaited func() bool) (bool, 
 		if err != nil {
 			return false, err
 		}
-		if w.noteRelay(b.state.leaseHolder()) {
+		if w.leaseHolder = b.state.leaseHolder(); w.noteRelay(w.leaseHolder) {
 			continue
 		}
 		loose, known := w.looseInFleet(ctx, b)

@@ -1,12 +1,12 @@
 package replica
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"sync/atomic"
-	"time"
 
 	"github.com/tiercache/tiercache/tiered"
 )
@@ -50,11 +50,13 @@ func New(primary, replica *sql.DB, cfg Config) (*Fence, error) {
 }
 
 // Read calls read with a server that has every commit from before the call, and returns its error.
-// Call it inside the loader, and be done with the rows when read returns.
+// Call it inside the loader. Run the queries under the context that read is given, and be done
+// with their rows when it returns.
 //
-// If read fails on the replica with anything but sql.ErrNoRows or tiered.ErrNotFound, it is called
-// again with the primary. So it must not write, and must begin afresh with what it collects.
-func (f *Fence) Read(ctx context.Context, read func(Querier) error) error {
+// The replica gets half the time that ctx has left. If read fails there with anything but
+// sql.ErrNoRows or tiered.ErrNotFound, it is called again with the primary. So it must not
+// write, and must begin afresh with what it collects.
+func (f *Fence) Read(ctx context.Context, read func(context.Context, Querier) error) error {
 	if f.health.admit() {
 		if answered, err := f.readReplica(ctx, read); answered {
 			f.onReplica.Add(1)
@@ -65,48 +67,50 @@ func (f *Fence) Read(ctx context.Context, read func(Querier) error) error {
 		return err
 	}
 	f.onPrimary.Add(1)
-	return read(f.primary)
+	return read(ctx, f.primary)
 }
 
 // readReplica reports false if the read is left to the primary.
-func (f *Fence) readReplica(ctx context.Context, read func(Querier) error) (answered bool, err error) {
-	timeout, wait := f.cfg.Timeout, f.cfg.Wait
-	if deadline, ok := ctx.Deadline(); ok { // Whatever hangs, the primary is left some time.
-		left := time.Until(deadline)
-		timeout, wait = min(timeout, left/4), min(wait, left/8)
-	}
+func (f *Fence) readReplica(ctx context.Context, read func(context.Context, Querier) error) (answered bool, err error) {
+	s := newSession(ctx, f.replica, f.cfg)
+	defer s.close()
+	// A read that gives up early says nothing about the servers.
+	isTelling := func() bool { return ctx.Err() == nil && !s.isHurried }
 	fail := func(doing string, err error) {
-		if ctx.Err() == nil {
+		if isTelling() {
 			f.health.noteFailure(fmt.Errorf("%s: %w", doing, err))
 		}
 	}
-	target, err := f.positions.next(ctx, timeout)
+	target, err := f.positions.next(s.ctx, s.timeout)
 	if err != nil {
 		fail("asking the primary for its position", err)
 		return false, nil
 	}
-	s := newSession(ctx, f.replica, timeout)
-	defer s.close()
-	caughtUp, err := s.await(target, f.health.lastMissed(), wait)
-	switch {
+	switch caughtUp, err := s.await(target, f.health.lastMissed()); {
 	case err != nil:
 		fail("asking the replica for its position", err)
 		return false, nil
 	case !caughtUp:
-		f.health.noteBehind(target, s.waited)
+		if isTelling() {
+			f.health.noteBehind(target, s.waited)
+		}
 		_ = s.end() // The connection can be used again.
 		return false, nil
 	}
 	f.health.noteCaughtUp()
 
-	defer s.watch()()
-	err = read(s)
+	if _, isBounded := ctx.Deadline(); !isBounded {
+		defer s.watch()()
+	}
+	err = read(s.ctx, s.tx)
 	// Only a transaction that ends well shows that no row was missed for a broken connection.
-	if s.end() == nil && (err == nil || errors.Is(err, sql.ErrNoRows) || errors.Is(err, tiered.ErrNotFound)) {
+	endErr := s.end()
+	if endErr == nil && (err == nil || errors.Is(err, sql.ErrNoRows) || errors.Is(err, tiered.ErrNotFound)) {
 		return true, err
 	}
 	if ctx.Err() == nil {
 		f.repeated.Add(1)
+		f.health.noteRepeat(cmp.Or(err, endErr))
 	}
 	if s.hasHung() {
 		fail("reading the replica", errNoAnswer)

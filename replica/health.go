@@ -1,7 +1,12 @@
 package replica
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"log/slog"
+	"regexp"
 	"sync"
 	"time"
 
@@ -19,8 +24,8 @@ const (
 
 // health spares reads a replica that is of no use. No answer depends on it.
 type health struct {
-	logger     *slog.Logger
-	logProblem rate.Sometimes
+	logger                *slog.Logger
+	logProblem, logRepeat rate.Sometimes
 
 	mu       sync.Mutex
 	pause    time.Duration // The time between tries, or zero if every read may try.
@@ -31,7 +36,7 @@ type health struct {
 }
 
 func newHealth(logger *slog.Logger) *health {
-	return &health{logger: logger, logProblem: rate.Sometimes{Interval: time.Minute}}
+	return &health{logger: logger, logProblem: rate.Sometimes{Interval: time.Minute}, logRepeat: rate.Sometimes{Interval: time.Minute}}
 }
 
 // admit reports whether a read is to try the replica.
@@ -77,6 +82,23 @@ func (h *health) noteFailure(err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.pause, h.nextTry, h.problem, h.missed = retryWhenFailed, time.Now().Add(retryWhenFailed), err.Error(), nil
+}
+
+// noteRepeat logs only the kind of error, since its text may have a row's values.
+func (h *health) noteRepeat(err error) {
+	h.logRepeat.Do(func() {
+		h.logger.Warn("tiercache: a read failed on the replica, and is repeated on the primary", "cause", kindOf(err))
+	})
+}
+
+// errorCode finds MySQL's number for an error, or PostgreSQL's.
+var errorCode = regexp.MustCompile(`\bError \d{4}\b|\bSQLSTATE \w{5}\b`)
+
+func kindOf(err error) string {
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return errNoAnswer.Error()
+	}
+	return cmp.Or(errorCode.FindString(err.Error()), fmt.Sprintf("an error of type %T", err))
 }
 
 func (h *health) describe() (behind bool, problem string) {

@@ -3,6 +3,7 @@ package replica
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -36,6 +37,18 @@ func TestReadsShareAQuestionThatIsSentAfterTheyBegan(t *testing.T) {
 			t.Errorf("%d reads asked %d times, want twice.", reads, asked)
 		}
 	})
+}
+
+func TestLogOfARepeatedReadHasItsCodeAndNoValue(t *testing.T) {
+	for text, want := range map[string]string{
+		`ERROR: permission denied for table "secret" (SQLSTATE 42501)`: "SQLSTATE 42501",
+		"Error 1142 (42000): SELECT command denied for 'secret'":       "Error 1142",
+		`sql: Scan error: converting "secret" to an int`:               "an error of type *errors.errorString",
+	} {
+		if got := kindOf(errors.New(text)); got != want {
+			t.Errorf("kindOf(%q) = %q, want %q.", text, got, want)
+		}
+	}
 }
 
 func TestNewNamesEveryMistake(t *testing.T) {

@@ -12,28 +12,42 @@ import (
 // The time between two looks at a replica's position doubles, from the first of these to the second.
 const firstPause, longestPause = 500 * time.Microsecond, 8 * time.Millisecond
 
+// hurry is the time left under which a read is hurried.
+const hurry = 200 * time.Millisecond
+
 var errNoAnswer = errors.New("no answer in time")
 
 // session is one read's transaction on the replica. It is a transaction so that the server whose
 // position was checked is the one that is read, and READ COMMITTED so that the read's snapshot is
-// taken after the check. It implements Querier.
+// taken after the check.
 type session struct {
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	db      *sql.DB
-	timeout time.Duration
-	tx      *sql.Tx
-	waited  bool // It has given the replica time to catch up.
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	close  func() // It rolls the transaction back, if that has not ended.
+	db     *sql.DB
+	tx     *sql.Tx
+
+	timeout, wait time.Duration
+	isHurried     bool // Its caller has so little time left that a healthy server may be too slow.
+	waited        bool // It has given the replica time to catch up.
 }
 
-func newSession(ctx context.Context, db *sql.DB, timeout time.Duration) *session {
-	s := &session{db: db, timeout: timeout}
+// newSession leaves the primary half of ctx's time, whatever hangs.
+func newSession(ctx context.Context, db *sql.DB, cfg Config) *session {
+	s := &session{db: db, timeout: cfg.Timeout, wait: cfg.Wait}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
+	s.close = func() { s.cancel(nil) }
+	if deadline, ok := ctx.Deadline(); ok {
+		left := time.Until(deadline)
+		s.timeout, s.wait, s.isHurried = min(s.timeout, left/4), min(s.wait, left/8), left < hurry
+		half := time.AfterFunc(left/2, s.close)
+		s.close = func() {
+			half.Stop()
+			s.cancel(nil)
+		}
+	}
 	return s
 }
-
-// close rolls the transaction back, if it has not ended.
-func (s *session) close() { s.cancel(nil) }
 
 func (s *session) hasHung() bool { return errors.Is(context.Cause(s.ctx), errNoAnswer) }
 
@@ -42,10 +56,10 @@ func (s *session) limit(d time.Duration) (stop func() bool) {
 	return time.AfterFunc(d, func() { s.cancel(errNoAnswer) }).Stop
 }
 
-// await begins the transaction, and reports whether the replica reaches target within wait. It does
+// await begins the transaction, and reports whether the replica reaches target in time. It does
 // not wait for one that still lacks missed, for which an earlier read has waited. That may be nil.
-func (s *session) await(target, missed position, wait time.Duration) (caughtUp bool, err error) {
-	defer s.limit(s.timeout + wait)()
+func (s *session) await(target, missed position) (caughtUp bool, err error) {
+	defer s.limit(s.timeout + s.wait)()
 	defer func() {
 		if s.hasHung() {
 			caughtUp, err = false, errNoAnswer
@@ -63,7 +77,7 @@ func (s *session) await(target, missed position, wait time.Duration) (caughtUp b
 		}
 	}
 	s.waited = true
-	giveUp := time.Now().Add(wait)
+	giveUp := time.Now().Add(s.wait)
 	for pause := firstPause; !caughtUp && err == nil && time.Now().Before(giveUp); pause = min(2*pause, longestPause) {
 		task.Sleep(s.ctx, min(pause, time.Until(giveUp)))
 		caughtUp, err = target.isReached(s.ctx, s.tx)
@@ -71,19 +85,19 @@ func (s *session) await(target, missed position, wait time.Duration) (caughtUp b
 	return caughtUp, err
 }
 
-// watch ends the session if the replica stops answering, until stop is called. Another
-// connection tells that apart from a query that is slow, which the primary should be spared.
+// watch is for a read without a deadline. It ends the session if the replica stops answering, until
+// stop is called. Another connection tells that apart from a slow query, if one can be had.
 func (s *session) watch() (stop func() bool) {
 	return time.AfterFunc(s.timeout, func() {
-		for {
+		for ok := true; ok; ok = task.Sleep(s.ctx, s.timeout) {
+			if pool := s.db.Stats(); pool.MaxOpenConnections > 0 && pool.InUse >= pool.MaxOpenConnections {
+				continue
+			}
 			ctx, cancel := context.WithTimeout(s.ctx, s.timeout)
-			_, err := s.db.ExecContext(ctx, "SELECT 1")
-			if cancel(); err != nil {
+			if _, err := s.db.ExecContext(ctx, "SELECT 1"); err != nil && ctx.Err() != nil {
 				s.cancel(errNoAnswer)
 			}
-			if !task.Sleep(s.ctx, s.timeout) {
-				return
-			}
+			cancel()
 		}
 	}).Stop
 }
@@ -99,28 +113,4 @@ func (s *session) end() error {
 	case <-s.ctx.Done():
 		return s.ctx.Err()
 	}
-}
-
-// within returns a context that also ends with the session. The end of a transaction's own
-// context does not interrupt its queries.
-func (s *session) within(ctx context.Context) context.Context {
-	ctx, cancel := context.WithCancel(ctx)
-	context.AfterFunc(s.ctx, cancel)
-	return ctx
-}
-
-func (s *session) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
-	return s.tx.QueryContext(s.within(ctx), query, args...)
-}
-
-func (s *session) QueryRowContext(ctx context.Context, query string, args ...any) *sql.Row {
-	return s.tx.QueryRowContext(s.within(ctx), query, args...)
-}
-
-func (s *session) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	return s.tx.ExecContext(s.within(ctx), query, args...)
-}
-
-func (s *session) PrepareContext(ctx context.Context, query string) (*sql.Stmt, error) {
-	return s.tx.PrepareContext(s.within(ctx), query)
 }

@@ -47,7 +47,7 @@ func Batch[K comparable, V any](db *DB, q Query, load func(ctx context.Context, 
 	d := db.declare(shapeBatch, q, reflect.TypeFor[K](), nil)
 	d.mistakes.addIf(load == nil, "load is nil")
 	return declare(d, func(ctx context.Context, keys []K) (found map[K]V, err error) {
-		err = d.loadWith(ctx, reflect.ValueOf(keys), func(conn Querier, held reflect.Value) (err error) {
+		err = d.loadWith(ctx, reflect.ValueOf(keys), func(ctx context.Context, conn Querier, held reflect.Value) (err error) {
 			found, err = load(ctx, conn, held.Interface().([]K))
 			return err
 		})

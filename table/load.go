@@ -34,7 +34,7 @@ func (d *declaration) load(ctx context.Context, keys, found reflect.Value) error
 		return nil
 	}
 	var values []reflect.Value
-	err := d.db.read(ctx, func(conn Querier) (err error) {
+	err := d.db.read(ctx, func(ctx context.Context, conn Querier) (err error) {
 		values, err = p.fetch(ctx, conn, args)
 		return err
 	})
@@ -50,7 +50,7 @@ func (d *declaration) load(ctx context.Context, keys, found reflect.Value) error
 }
 
 // loadWith is load for a Batch. It calls query with a []K.
-func (d *declaration) loadWith(ctx context.Context, keys reflect.Value, query func(Querier, reflect.Value) error) error {
+func (d *declaration) loadWith(ctx context.Context, keys reflect.Value, query func(context.Context, Querier, reflect.Value) error) error {
 	p := d.plan.Load()
 	if p == nil {
 		return errNotStarted
@@ -59,7 +59,7 @@ func (d *declaration) loadWith(ctx context.Context, keys reflect.Value, query fu
 	if len(args) == 0 {
 		return nil
 	}
-	return d.db.read(ctx, func(conn Querier) error { return query(conn, held) })
+	return d.db.read(ctx, func(ctx context.Context, conn Querier) error { return query(ctx, conn, held) })
 }
 
 // heldKeys returns the keys that the columns can hold, and the arguments for each.
@@ -127,12 +127,12 @@ func (p *plan) try(ctx context.Context) error {
 }
 
 // read runs the queries of one load. It may call query again, which must then start afresh.
-func (db *DB) read(ctx context.Context, query func(Querier) error) error {
+func (db *DB) read(ctx context.Context, query func(context.Context, Querier) error) error {
 	attempt := func() error {
 		if db.fence != nil {
 			return db.fence.Read(ctx, query)
 		}
-		return query(db.primary)
+		return query(ctx, db.primary)
 	}
 	err := attempt()
 	if sqlState(err) == outdatedStatement {

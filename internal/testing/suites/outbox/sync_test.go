@@ -251,6 +251,36 @@ func TestSyncCoversEverySpelling(t *testing.T) {
 	}
 }
 
+// Each time that Sync applies a row of user 2, over a page of rows is added, with another such row.
+func TestSyncDoesNotWaitForLaterWrites(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, w *world) {
+		w.install(usersWatch)
+		var flooding atomic.Bool
+		var floods atomic.Int64
+		flood := func() error {
+			return w.box.Add(t.Context(), w.db, outbox.Keys("others", make([]int, 4000)...), outbox.Keys("users", 2))
+		}
+		p := w.start(options{stopped: true, bypassed: true, cache: func(cfg *tiered.Config[int64, string]) {
+			cfg.Normalize = func(id int64) int64 {
+				if id == 2 && flooding.Load() && floods.Add(1) < 20 {
+					check(flood())
+				}
+				return id
+			}
+		}})
+		p.hold(1, "old")
+		must(t, w.box.Add(t.Context(), w.db, outbox.Keys("users", 2)))
+		must(t, flood())
+		w.rename(1, "new")
+		flooding.Store(true)
+		p.sync()
+		flooding.Store(false)
+		if got := p.read(1); got != "new" || floods.Load() == 0 || floods.Load() >= 20 {
+			t.Errorf("Sync returned after %d later writes, and the user is %q; want a few, and \"new\".", floods.Load(), got)
+		}
+	})
+}
+
 func TestSyncSaysWhyItFails(t *testing.T) {
 	w := onAny(t)
 	wantError(t, w.box.Sync(t.Context()), "needs a store")

@@ -25,6 +25,7 @@ func TestPostgreSQL(t *testing.T) {
 	t.Parallel()
 	p := postgresPair(t, dbtest.StartPostgres(t))
 	p.runCommonTests(t)
+	t.Run("ReadWithADeadlineLeavesThePrimaryTime", p.readWithADeadlineLeavesThePrimaryTime)
 	t.Run("ManualsLoaderWorks", p.manualsLoaderWorks)
 	t.Run("CommitThatIsNotYetWrittenIsNotMissed", p.commitThatIsNotYetWrittenIsNotMissed)
 	t.Run("IdleReplicaIsUsedAtTheStartOfAFile", p.idleReplicaIsUsedAtTheStartOfAFile)
@@ -58,6 +59,7 @@ func TestMariaDB(t *testing.T) {
 	t.Parallel()
 	p := mySQLPair(t, dbtest.StartMariaDBPair)
 	p.runCommonTests(t)
+	t.Run("ReadWithADeadlineLeavesThePrimaryTime", p.readWithADeadlineLeavesThePrimaryTime)
 	t.Run("ReplicaOfAFormerPrimaryIsNotRead", func(t *testing.T) {
 		version := p.inStep(t)
 		var position string
@@ -166,7 +168,7 @@ func (p *pair) onlyAFailureIsRepeated(t *testing.T) {
 	f, errBroken := p.fence(t, patient), errors.New("broken")
 	for cause, wantCalls := range map[error]int{sql.ErrNoRows: 1, tiered.ErrNotFound: 1, errBroken: 2} {
 		calls := 0
-		err := f.Read(t.Context(), func(replica.Querier) error {
+		err := f.Read(t.Context(), func(context.Context, replica.Querier) error {
 			calls++
 			return fmt.Errorf("item 9: %w", cause)
 		})
@@ -178,18 +180,61 @@ func (p *pair) onlyAFailureIsRepeated(t *testing.T) {
 		t.Errorf("The fence has %+v, want %+v.", got, want)
 	}
 
-	// A query may take many times Timeout, as long as the replica answers.
-	f = p.fence(t, replica.Config{Timeout: 300 * time.Millisecond})
-	redistest.Eventually(t, "a slow read to stay on the replica", func() bool {
+	// A query may take many times Timeout, even if it fills the pool.
+	for _, connections := range []int{0, 1} {
+		standby := p.toReplica.Open(t)
+		standby.SetMaxOpenConns(connections)
+		f = p.fenceOf(t, p.db, standby, replica.Config{Timeout: 200 * time.Millisecond})
+		redistest.Eventually(t, "a slow read to stay on the replica", func() bool {
+			p.flush()
+			must(t, f.Read(t.Context(), func(ctx context.Context, q replica.Querier) error {
+				if _, isPrimary := q.(*sql.DB); !isPrimary {
+					time.Sleep(600 * time.Millisecond)
+				}
+				_, err := versionOf(ctx, q, 1)
+				return err
+			}))
+			return f.Stats().OnReplica > 0
+		})
+	}
+}
+
+func (p *pair) readWithADeadlineLeavesThePrimaryTime(t *testing.T) {
+	version := p.inStep(t)
+	link, through := redistest.NewLink(t, p.toReplica.Addr), p.toReplica
+	through.Addr = link.Addr()
+	defer link.Cut()
+	f := p.fenceOf(t, p.db, through.Open(t), replica.Config{})
+	for left := 10 * time.Microsecond; left < 10*time.Millisecond; left *= 2 {
+		ctx, cancel := context.WithTimeout(t.Context(), left)
+		_, _ = f.load(ctx, 1)
+		cancel()
+	}
+	if stats := f.Stats(); stats.Behind || stats.Problem != "" {
+		t.Errorf("After reads that had hardly any time, the fence has %+v.", stats)
+	}
+
+	redistest.Eventually(t, "a read to hang on the replica", func() (hung bool) {
 		p.flush()
-		must(t, f.Read(t.Context(), func(q replica.Querier) error {
-			if _, isPrimary := q.(*sql.DB); !isPrimary {
-				time.Sleep(time.Second)
+		ctx, cancel := context.WithTimeout(t.Context(), 6*time.Second)
+		defer cancel()
+		var got int
+		err := f.Read(ctx, func(ctx context.Context, q replica.Querier) error {
+			statement, err := q.PrepareContext(ctx, "SELECT version FROM items WHERE id = 1")
+			if err != nil {
+				return err
 			}
-			_, err := versionOf(t.Context(), q, 1)
-			return err
-		}))
-		return f.Stats().OnReplica > 0
+			defer statement.Close()
+			if _, isPrimary := q.(*sql.DB); !isPrimary {
+				link.DropReplies()
+				hung = true
+			}
+			return statement.QueryRowContext(ctx).Scan(&got)
+		})
+		if got != version || err != nil {
+			t.Fatalf("The read got version %d, %v; want %d.", got, err, version)
+		}
+		return hung
 	})
 }
 
@@ -213,9 +258,9 @@ func (p *pair) replicaThatHangsFailsNoRead(t *testing.T) {
 			p.flush()
 			hang("before the check", nil)
 			var got int
-			err := f.Read(t.Context(), func(q replica.Querier) (err error) {
+			err := f.Read(t.Context(), func(ctx context.Context, q replica.Querier) (err error) {
 				hang("before the query", q)
-				got, err = versionOf(t.Context(), q, 1)
+				got, err = versionOf(ctx, q, 1)
 				hang("before the commit", q)
 				return err
 			})
@@ -264,9 +309,9 @@ func (p *pair) deadReplicaFailsNoRead(t *testing.T) {
 	f.awaitReplica(version)
 	var got int
 	kill := sync.OnceFunc(p.replica.Kill)
-	must(t, f.Read(t.Context(), func(q replica.Querier) (err error) {
+	must(t, f.Read(t.Context(), func(ctx context.Context, q replica.Querier) (err error) {
 		kill()
-		got, err = versionOf(t.Context(), q, 1)
+		got, err = versionOf(ctx, q, 1)
 		return err
 	}))
 	if got != version {

@@ -18,7 +18,7 @@ func (p *pair) manualsLoaderWorks(t *testing.T) {
 	check(err)
 
 	load := func(ctx context.Context, id int64) (name string, err error) {
-		err = fence.Read(ctx, func(q replica.Querier) error {
+		err = fence.Read(ctx, func(ctx context.Context, q replica.Querier) error {
 			return q.QueryRowContext(ctx, "SELECT name FROM users WHERE id = $1", id).Scan(&name)
 		})
 		return name, err

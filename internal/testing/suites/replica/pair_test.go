@@ -111,7 +111,7 @@ func versionOf(ctx context.Context, q replica.Querier, id int) (version int, err
 }
 
 func (f fence) load(ctx context.Context, id int) (version int, err error) {
-	err = f.Read(ctx, func(q replica.Querier) error {
+	err = f.Read(ctx, func(ctx context.Context, q replica.Querier) error {
 		version, err = versionOf(ctx, q, id)
 		return err
 	})
