@@ -39,6 +39,10 @@ var expect = map[string]struct {
 	"outage": {0.3, func(plain, ours drill.Result) bool {
 		return ours.Queries > 0 && len(ours.Breakers) > 0 && ours.Keys < plain.Keys && len(plain.Breakers) == 0
 	}},
+	"slow-redis": {0.3, func(plain, ours drill.Result) bool {
+		return ours.Database == ours.Requests && plain.Database == plain.Requests && ours.P99 >= 50*time.Millisecond
+	}},
+	"restart": {0.6, func(plain, ours drill.Result) bool { return ours.Queries > 0 && ours.Queries < plain.Queries }},
 	"database-down": {0.3, func(plain, ours drill.Result) bool {
 		return plain.Errors > plain.Requests/2 && ours.Queries > 0
 	}},

@@ -25,6 +25,8 @@ var All = []Drill{
 	{"breakdown", "one hot key expires under 200 callers on four instances", breakdown},
 	{"avalanche", "thousands of keys, loaded together with one TTL, expire", avalanche},
 	{"outage", "Redis is killed, then frozen", outage},
+	{"slow-redis", "Redis answers, but 50 ms late", slowRedis},
+	{"restart", "every instance is restarted while Redis is dead", restart},
 	{"database-down", "the database fails after entries have expired", databaseDown},
 	{"cold-start", "an empty Redis, with and without warm-up", coldStart},
 	{"mixed", "unknown ids, expiring hot keys and ordinary reads at once", mixed},
@@ -40,8 +42,10 @@ type scenario struct {
 	ids           func(*rand.Rand) func() int64
 
 	instances int
-	queryTime time.Duration
-	ttl       time.Duration
+	// manualsBudget has the instances share a budget, run an outbox, and load one order with each query.
+	manualsBudget bool
+	queryTime     time.Duration
+	ttl           time.Duration
 	// revalidate is tiercache's StaleWhileRevalidate.
 	revalidate time.Duration
 	// Orders from hotFrom up expire after hotTTL.
@@ -141,6 +145,52 @@ func outage(s Scale) []scenario {
 	}}
 }
 
+var budgetTerms = fmt.Sprintf(" tiercache loads one order with each query, and has an outbox and a budget of %d queries/s, %d at once.", budgetRate, budgetSlots)
+
+func slowRedis(s Scale) []scenario {
+	delay := func(d time.Duration) func(context.Context, *stage) error {
+		return func(_ context.Context, st *stage) error { st.network.delay.Store(int64(d)); return nil }
+	}
+	return []scenario{{
+		about: "Three instances read orders that are not cached, while each round trip to Redis takes 50 ms longer." + budgetTerms,
+		rate:  s.count(300), length: s.seconds(10), ids: traffic.InTurn(s.rows()), instances: 3, manualsBudget: true,
+		events:  []event{{s.seconds(2), "Redis slow", delay(50 * time.Millisecond)}, {s.seconds(8), "quick again", delay(0)}},
+		targets: func(_, ours Result) []Target { return []Target{mostlyAnswered(ours), withinBudget(ours)} },
+	}}
+}
+
+func restart(s Scale) []scenario {
+	const hotOrders = 20
+	restartAt := s.seconds(4)
+	return []scenario{{
+		about: fmt.Sprintf("Two instances read %d hot orders, and in one read of ten an order that is not cached. Redis is killed, and then both are restarted.",
+			hotOrders) + budgetTerms,
+		rate: s.count(3000), length: s.seconds(14), instances: 2, manualsBudget: true,
+		ids: func(r *rand.Rand) func() int64 {
+			hot, cold := traffic.Uniform(hotOrders)(r), traffic.InTurn(s.rows()-hotOrders)(r)
+			return func() int64 {
+				if r.IntN(10) == 0 {
+					return hotOrders + cold()
+				}
+				return hot()
+			}
+		},
+		events: []event{
+			{s.seconds(2), "Redis killed", func(_ context.Context, st *stage) error { st.redis.Kill(); return nil }},
+			{restartAt, "fleet restarted", func(ctx context.Context, st *stage) error { return st.restartFleet(ctx) }},
+		},
+		targets: func(_, ours Result) []Target {
+			return []Target{
+				atLeast("answered from 5 s after the restart", ours.answeredAfter(restartAt+s.seconds(5)), 0.999, percent), withinBudget(ours),
+			}
+		},
+	}}
+}
+
+func withinBudget(r Result) Target {
+	return atMost("peak queries/s, against the budget", float64(r.Peak), 1.1*(budgetRate+budgetBurst), whole)
+}
+
 func databaseDown(s Scale) []scenario {
 	keys, ttl := s.count(2000), s.seconds(2)
 	return []scenario{{
@@ -178,7 +228,7 @@ func coldStart(s Scale) []scenario {
 	warmed := cold
 	warmed.variant = "warm-up"
 	warmed.about += " A warm-up of them all starts at the same moment, and its queries count."
-	warmed.events = []event{{0, "warm-up begins", func(ctx context.Context, st *stage) error { return st.fleet[0].warm(ctx, orders) }}}
+	warmed.events = []event{{0, "warm-up begins", func(ctx context.Context, st *stage) error { return st.fleet[0].Load().warm(ctx, orders) }}}
 	return []scenario{cold, warmed}
 }
 

@@ -18,6 +18,9 @@ const (
 	ceiling                   = ceilingRate + ceilingBurst
 )
 
+// The budget that the manual suggests, for the drills that share one.
+const budgetRate, budgetBurst, budgetSlots = 500, 100, 12
+
 const defaultQueryTime = 5 * time.Millisecond
 
 // Scale sizes the drills.

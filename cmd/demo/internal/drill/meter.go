@@ -11,6 +11,7 @@ import (
 
 	"github.com/tiercache/tiercache/cmd/demo/internal/database"
 	"github.com/tiercache/tiercache/cmd/demo/internal/orders"
+	"github.com/tiercache/tiercache/tiered"
 )
 
 var errDown = errors.New("the database is down")
@@ -46,6 +47,14 @@ func (m *meter) query(ctx context.Context, ids []int64) (map[int64]orders.Order,
 		return nil, err
 	}
 	return (&orders.Table{DB: conn}).Select(ctx, ids)
+}
+
+func (m *meter) queryOne(ctx context.Context, id int64) (orders.Order, error) {
+	found, err := m.query(ctx, []int64{id})
+	if _, ok := found[id]; err == nil && !ok {
+		err = tiered.ErrNotFound
+	}
+	return found[id], err
 }
 
 // scan is Table.IDs, counted: the filter's builds are outside the limiter, but

@@ -26,7 +26,7 @@ func startPlain(_ context.Context, st *stage, r role) (instance, error) {
 	// a connection too, a busy process would take a healthy Redis for a dead one.
 	timeout := st.redisTimeout(r)
 	client := redis.NewClient(&redis.Options{
-		Addr:        st.redis.Addr(),
+		Addr: st.redis.Addr(), Dialer: st.network.dial,
 		DialTimeout: timeout, ReadTimeout: timeout, WriteTimeout: timeout,
 		PoolTimeout: st.lab.scale.Deadline / 2,
 		MaxRetries:  -1, DialerRetries: 1,

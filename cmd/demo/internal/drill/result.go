@@ -62,6 +62,17 @@ type Result struct {
 	queries []time.Duration
 }
 
+// answeredAfter returns the share that was answered of the reads that were due after a time.
+func (r Result) answeredAfter(at time.Duration) float64 {
+	var late traffic.Tally
+	for _, p := range r.Timeline {
+		if p.At > at {
+			late.Requests, late.Errors = late.Requests+p.Requests, late.Errors+p.Errors
+		}
+	}
+	return late.Answered()
+}
+
 // Point describes the reads that were due since the last point.
 type Point struct {
 	At time.Duration

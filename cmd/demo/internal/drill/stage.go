@@ -20,15 +20,18 @@ const watchEvery = 50 * time.Millisecond
 // stage is one subject's run through one scenario.
 type stage struct {
 	scenario
-	lab   *Lab
-	redis redisserver.Server
-	db    *meter
-	fleet []instance
+	lab     *Lab
+	redis   redisserver.Server
+	db      *meter
+	subject subject
+	network network
+	fleet   []*seat
 }
 
 // set brings the stage to where the traffic begins.
 func (st *stage) set(ctx context.Context, sub subject) (err error) {
 	st.instances, st.ttl = cmp.Or(st.instances, 1), cmp.Or(st.ttl, time.Hour)
+	st.subject = sub
 	st.db = newMeter(st.lab.db, cmp.Or(st.queryTime, defaultQueryTime))
 	if st.redis, err = st.lab.startRedis(ctx); err != nil {
 		return err
@@ -38,7 +41,9 @@ func (st *stage) set(ctx context.Context, sub subject) (err error) {
 		if err != nil {
 			return err
 		}
-		st.fleet = append(st.fleet, in)
+		s := new(seat)
+		s.Store(&occupant{instance: in})
+		st.fleet = append(st.fleet, s)
 	}
 	// A process of its own fills Redis, so that tiercache too starts with nothing in memory.
 	if st.warm > 0 {
@@ -58,8 +63,8 @@ func (st *stage) set(ctx context.Context, sub subject) (err error) {
 }
 
 func (st *stage) close() {
-	for _, in := range st.fleet {
-		in.close()
+	for _, s := range st.fleet {
+		s.Load().close()
 	}
 	if st.redis != nil {
 		st.redis.Kill()
@@ -117,7 +122,7 @@ func (st *stage) play(ctx context.Context, bar *progress.Bar) (Result, error) {
 	group.Go(func() error { return st.happen(ctx, start) })
 	for sleep(sending, watchEvery) == nil {
 		bar.Set(int(ended.Load()), plan.Requests)
-		if b, ok := st.fleet[0].breakers(); ok {
+		if b, ok := st.fleet[0].Load().breakers(); ok {
 			b.At = time.Since(start)
 			rec.breakers = append(rec.breakers, b)
 		}

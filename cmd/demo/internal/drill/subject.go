@@ -23,8 +23,9 @@ var (
 type role int
 
 const (
-	serving role = iota
-	filling      // It fills Redis before the traffic, and is not measured.
+	serving    role = iota
+	filling         // It fills Redis before the traffic, and is not measured.
+	restarting      // It replaces another under traffic, and waits for nothing.
 )
 
 // setupTimeout bounds the steps that are not measured.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -13,6 +14,7 @@ import (
 	"github.com/tiercache/tiercache/cmd/demo/internal/traffic"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/limiter"
+	"github.com/tiercache/tiercache/outbox"
 	"github.com/tiercache/tiercache/tiered"
 )
 
@@ -22,10 +24,11 @@ type tieredCache struct {
 	redis  *redis.Client
 	shared *l2.Store
 	cache  *tiered.Cache[int64, orders.Order]
+	outbox sync.WaitGroup
 }
 
 func startTiercache(ctx context.Context, st *stage, r role) (instance, error) {
-	t := &tieredCache{stage: st, redis: redis.NewClient(&redis.Options{Addr: st.redis.Addr()})}
+	t := &tieredCache{stage: st, redis: redis.NewClient(&redis.Options{Addr: st.redis.Addr(), Dialer: st.network.dial})}
 	if err := t.open(ctx, r); err != nil {
 		t.close()
 		return nil, err
@@ -38,8 +41,7 @@ func (t *tieredCache) open(ctx context.Context, r role) (err error) {
 	if t.shared, err = l2.New(t.redis, l2.Config{Timeout: st.redisTimeout(r), Logger: quiet}); err != nil {
 		return err
 	}
-	limits := limiter.Config{Rate: ceilingRate / float64(st.instances), Burst: ceilingBurst / st.instances, MaxWait: st.lab.scale.Deadline / 2}
-	ceiling, err := limiter.New(limits)
+	ceiling, err := t.limiter()
 	if err != nil {
 		return err
 	}
@@ -50,17 +52,47 @@ func (t *tieredCache) open(ctx context.Context, r role) (err error) {
 	if st.hotTTL > 0 {
 		cfg.TTLFor = func(id int64, _ orders.Order) time.Duration { return st.ttlOf(id) }
 	}
+	if st.manualsBudget {
+		cfg.Load, cfg.LoadMany, cfg.Bloom = st.db.queryOne, nil, nil
+	}
 	if r == filling {
 		cfg.L1.Disabled, cfg.Bloom, cfg.Limiter = true, nil, nil
 	}
 	if t.cache, err = tiered.New(cfg); err != nil {
 		return err
 	}
+	if st.manualsBudget {
+		if err := t.runOutbox(ctx, quiet); err != nil || r == restarting {
+			return err
+		}
+	}
 	ctx, cancel := context.WithTimeout(ctx, setupTimeout)
 	defer cancel()
 	if err := t.cache.WaitReady(ctx); err != nil {
 		return fmt.Errorf("waiting for the feed and the filter: %w", err)
 	}
+	return nil
+}
+
+func (t *tieredCache) limiter() (*limiter.Limiter, error) {
+	st, maxWait := t.stage, t.stage.lab.scale.Deadline/2
+	if st.manualsBudget {
+		return t.shared.Limiter("orders-db", limiter.Config{Rate: budgetRate, Burst: budgetBurst, MaxInFlight: budgetSlots, MaxWait: maxWait})
+	}
+	return limiter.New(limiter.Config{Rate: ceilingRate / float64(st.instances), Burst: ceilingBurst / st.instances, MaxWait: maxWait})
+}
+
+// runOutbox lets the fleet count its members in the database. It runs until the store is closed.
+func (t *tieredCache) runOutbox(ctx context.Context, log *slog.Logger) error {
+	db := t.stage.lab.db
+	box, err := outbox.New(db.Pool, t.shared, outbox.Config{Dialect: db.Dialect, Table: orders.OutboxTable, Logger: log})
+	if err != nil {
+		return err
+	}
+	if err := box.Install(ctx); err != nil {
+		return err
+	}
+	t.outbox.Go(func() { _ = box.Run(context.WithoutCancel(ctx)) })
 	return nil
 }
 
@@ -85,5 +117,6 @@ func (t *tieredCache) close() {
 	if t.shared != nil {
 		_ = t.shared.Close()
 	}
+	t.outbox.Wait()
 	_ = t.redis.Close()
 }
