@@ -27,6 +27,7 @@ func (o *Outbox) Install(ctx context.Context, watches ...Watch) error {
 			return err
 		}
 		o.own.add(in.sets, in.unfinished)
+		o.own.closeGateIfLoose(e.schema, in.sets, in.layouts)
 		return nil
 	})
 }

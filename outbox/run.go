@@ -41,7 +41,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 	defer link.Close()
 	defer o.countMembers(ctx)()
 	now := mono.Now()
-	p := &process{Outbox: o, link: link, timing: *seam.Reveal(o), restUntil: now, repairer: repairer{nextRepair: now, nextFinish: now}}
+	p := &process{Outbox: o, link: link, timing: *seam.Reveal(o), restUntil: now, gate: o.own.gate.Load(), repairer: repairer{nextRepair: now, nextFinish: now}}
 	p.clearedFor = map[string]witness{}
 	p.inspector = inspector{findings: map[string]finding{}, spellings: newSpellings(), nextPass: now}
 	p.follower = follower{link: link, spellings: p.inspector.spellings}
@@ -58,6 +58,7 @@ func (o *Outbox) Run(ctx context.Context) error {
 		o.syncer.noteRun(p.view())
 		o.status.setProblem(errors.Join(err, p.guardCaches(ctx)))
 		p.tendRepairs(ctx)
+		p.tendGate(ctx)
 		if !task.Sleep(ctx, pause-mono.Now().Sub(began)) {
 			return nil
 		}
@@ -77,6 +78,7 @@ type process struct {
 	repairer  repairer
 	follower  follower
 	lag       lagGauge
+	gate      *spellingGate // The latest pass began after this one was closed.
 
 	relay     *relay    // Nil unless this process is the relay.
 	restUntil mono.Time // It does not become the relay before then.

@@ -25,7 +25,7 @@ func (o *Outbox) Sync(ctx context.Context) error {
 	if o.store == nil {
 		return errors.New("outbox: Sync needs a store, and New was given none")
 	}
-	err := ctx.Err()
+	err := o.awaitSpellings(ctx)
 	if err == nil {
 		err = o.syncer.join().wait(ctx)
 	}

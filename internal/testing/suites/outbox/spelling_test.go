@@ -223,3 +223,19 @@ func TestNoCharacterIsRareWhereOnlyASCIIsCaseIsIgnored(t *testing.T) {
 		}
 	})
 }
+
+func TestSyncReachesOtherSpellingsStraightAfterADeploy(t *testing.T) {
+	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+		w.exec("CREATE TABLE passes (code text COLLATE NOCASE, state text)", "INSERT INTO passes VALUES ('Walrus', 'valid')")
+		w.install()
+		w.startRelay(options{})
+		p := w.startListener(options{watches: []outbox.Watch{passesWatch}})
+		cache := p.newPasses("passes", nil)
+		cache.hold("walrus", "valid")
+		w.exec("UPDATE passes SET state = 'revoked'")
+		must(t, p.box.Sync(t.Context()))
+		if state, err := cache.Get(t.Context(), "walrus"); state != "revoked" {
+			t.Errorf("After Sync, the pass is %q, %v.", state, err)
+		}
+	})
+}
