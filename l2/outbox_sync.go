@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/redis/format"
@@ -63,6 +64,13 @@ func (l *syncLink) Holding() bool {
 
 func (l *syncLink) Reachable(ctx context.Context) bool {
 	return !l.transport.Bypassed() && l.firstContact.wait(ctx) && l.Healthy()
+}
+
+func (l *syncLink) Timeout() time.Duration {
+	if l.transport.Bypassed() {
+		return 0
+	}
+	return l.cfg.Timeout
 }
 
 func (l *syncLink) Broadcast(ctx context.Context, texts ...string) bool {

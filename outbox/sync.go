@@ -15,7 +15,7 @@ import (
 // Sync returns once every write that was committed before the call counts as invalidated by
 // this process. Call it after a commit, by any driver or ORM. The next read in this process is
 // then new, in every cache of the store and in what is built from those, even if Redis is down.
-// If Redis is up, so is a strict read in any process.
+// If this process can reach Redis, so is a strict read in any process.
 //
 // It needs a store, but not Run. docs/outbox.md has the exceptions, for keys that are spelled
 // otherwise than in their rows. Concurrent calls share their work, which includes that of every

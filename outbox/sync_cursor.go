@@ -64,7 +64,7 @@ func (w *syncWorker) read(ctx context.Context, c *cursor, floor func(state) int6
 			return b, err
 		}
 	}
-	t.scanner = scanner{pollEvery: -1} // Reading the state need not look for those again.
+	t.scanner = scannerThatNeverSweeps() // Reading the state need not look for those again.
 	s, err := t.readState(ctx, c.witness)
 	if err != nil {
 		return b, err
@@ -92,13 +92,20 @@ func (w *syncWorker) read(ctx context.Context, c *cursor, floor func(state) int6
 			b.next.early[r] = true
 		}
 	case len(unnumbered) > 0 && to == s.last: // There are too many to remember.
-		t.scanner = scanner{pollEvery: math.MaxInt64, backlog: 1} // It sweeps, and does not count them.
+		t.scanner = scannerOfABacklog()
 		err = t.number(ctx, &s)
 	}
 	b.isLast = b.next.goal.known && to >= min(b.next.goal.position, b.state.last)
 	b.rows = slices.DeleteFunc(b.rows, func(r row) bool { return c.early[r] })
 	return b, err
 }
+
+// Run's scanner fits its sweeps to the time between its polls. Sync has no such time, and picks one of these.
+
+func scannerThatNeverSweeps() scanner { return scanner{pollEvery: -1} }
+
+// scannerOfABacklog always sweeps, and knows that there is a backlog without counting it.
+func scannerOfABacklog() scanner { return scanner{pollEvery: math.MaxInt64, backlog: batchRows} }
 
 // sweep returns the first rows without a position, and reports whether the round needs no others.
 //

@@ -51,9 +51,9 @@ type syncPeers struct {
 	// without Sync. It is still asked, but not waited for until it speaks.
 	silent int64
 
-	ask     uint64 // The request that is being waited for,
-	reply   string // and the kind of the relay's most telling message since.
-	changed task.Signal
+	ask     uint64      // The request that is being waited for,
+	reply   string      // and the kind of the relay's most telling message since.
+	changed task.Signal // It may be waited for without the lock.
 }
 
 // runsView is what Run tells the syncer after each step. It is zero while Run is not running.

@@ -5,10 +5,15 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
+	"github.com/tiercache/tiercache/internal/base/task"
 )
+
+// reconnectPause is the time between two attempts at a delivery.
+const reconnectPause = 5 * time.Millisecond
 
 var errAbandoned = errors.New("nobody is waiting any more")
 
@@ -33,6 +38,7 @@ type syncWorker struct {
 	outages int64
 	// leaseHolder is the relay's ID in the state that the last delivery read.
 	leaseHolder int64
+	redisIsDown bool // A round has given up on it, and nothing has been delivered since.
 
 	sweepErr  error // Unless it is nil, it is the outcome of every sweep before nextSweep.
 	nextSweep mono.Time
@@ -41,11 +47,17 @@ type syncWorker struct {
 // serve makes a round.
 func (w *syncWorker) serve(ctx context.Context, r *syncRound) error {
 	stopSignalling := w.signalLife(ctx)
-	delivered, err := w.deliver(ctx, r.isAwaited)
+	delivered, err := w.deliverPatiently(ctx, r.isAwaited)
 	stopSignalling()
 	w.answer(ctx, r.asks, delivered)
-	if err != nil || (r.callers.Load() == 0 && !w.link.Holding()) || (delivered && w.catchUp(ctx)) {
+	if err != nil {
 		return err
+	}
+	if onlyForOthers := r.callers.Load() == 0 && !w.link.Holding(); onlyForOthers {
+		return nil
+	}
+	if delivered && w.catchUp(ctx) {
+		return nil
 	}
 	w.followed.goal = goal{}
 	for r.callers.Load() > 0 {
@@ -56,6 +68,21 @@ func (w *syncWorker) serve(ctx context.Context, r *syncRound) error {
 	return errAbandoned
 }
 
+// deliverPatiently gives the store one Timeout to connect again, so that a connection which was
+// reset is not taken for an outage. Only the first round of an outage waits for that.
+func (w *syncWorker) deliverPatiently(ctx context.Context, isAwaited func() bool) (delivered bool, err error) {
+	giveUp := mono.Now().Add(w.link.Timeout())
+	for {
+		if delivered, err = w.deliver(ctx, isAwaited); delivered || err != nil || !isAwaited() {
+			return delivered, err
+		}
+		if w.redisIsDown || mono.Now() >= giveUp || !task.Sleep(ctx, reconnectPause) {
+			w.redisIsDown = true
+			return false, nil
+		}
+	}
+}
+
 // deliver reports whether Redis has acknowledged every row that was committed before the call.
 func (w *syncWorker) deliver(ctx context.Context, isAwaited func() bool) (bool, error) {
 	w.newAsk()
@@ -63,6 +90,7 @@ func (w *syncWorker) deliver(ctx context.Context, isAwaited func() bool) (bool, 
 	for isAwaited() && w.link.Reachable(ctx) {
 		switch w.askRelay(ctx) {
 		case relayDelivered:
+			w.redisIsDown = false
 			return true, nil
 		case relayBusy:
 			continue
@@ -81,7 +109,7 @@ func (w *syncWorker) deliver(ctx context.Context, isAwaited func() bool) (bool, 
 		if !known || !w.link.Deliver(ctx, w.changesOf(b, loose)) {
 			return false, nil
 		}
-		w.sent = b.next
+		w.sent, w.redisIsDown = b.next, false
 		w.noteSent(b, loose)
 		if b.isLast {
 			return true, nil

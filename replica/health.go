@@ -30,6 +30,7 @@ type health struct {
 	mu       sync.Mutex
 	pause    time.Duration // The time between tries, or zero if every read may try.
 	nextTry  time.Time
+	behind   bool
 	problem  string
 	missed   position // A read has waited for it in vain.
 	missedAt time.Time
@@ -63,13 +64,14 @@ func (h *health) lastMissed() position {
 func (h *health) noteCaughtUp() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.pause, h.problem, h.missed = 0, "", nil
+	h.pause, h.behind, h.problem, h.missed = 0, false, "", nil
 }
 
 func (h *health) noteBehind(target position, waited bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.pause, h.nextTry, h.problem = retryWhenBehind, time.Now().Add(retryWhenBehind), ""
+	h.pause, h.nextTry = retryWhenBehind, time.Now().Add(retryWhenBehind)
+	h.behind, h.problem = true, ""
 	if waited {
 		h.missed, h.missedAt = target, time.Now()
 	}
@@ -81,7 +83,8 @@ func (h *health) noteFailure(err error) {
 	})
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.pause, h.nextTry, h.problem, h.missed = retryWhenFailed, time.Now().Add(retryWhenFailed), err.Error(), nil
+	h.pause, h.nextTry = retryWhenFailed, time.Now().Add(retryWhenFailed)
+	h.behind, h.problem, h.missed = false, err.Error(), nil
 }
 
 // noteRepeat logs only the kind of error, since its text may have a row's values.
@@ -104,5 +107,5 @@ func kindOf(err error) string {
 func (h *health) describe() (behind bool, problem string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.pause == retryWhenBehind, h.problem
+	return h.behind, h.problem
 }

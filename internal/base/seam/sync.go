@@ -1,6 +1,9 @@
 package seam
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // SyncLink is what Outbox.Sync needs of a store. The methods that an [OutboxLink] has too are
 // described there. One goroutine uses it, but others may call Broadcast.
@@ -16,6 +19,8 @@ type SyncLink interface {
 
 	// Reachable is Healthy, once a new store has tried to connect.
 	Reachable(ctx context.Context) bool
+	// Timeout is the store's, or zero while Redis is bypassed.
+	Timeout() time.Duration
 	CatchUp(ctx context.Context) bool
 	ReadNote(ctx context.Context, id int64) (string, error)
 	// Broadcast sends short texts to the links of every process, this one too. It reports

@@ -45,11 +45,12 @@ type callerKey struct{}
 
 type untracked struct{ *Caller }
 
-// runningCalls counts the calls of loaders in all caches. While there are none, a hit need
-// not search its context.
+// runningCalls counts the calls of loaders in all caches, and the contexts of WithMark that have
+// yet to be collected. While there are none, a hit need not search its context.
 var runningCalls atomic.Int64
 
-// MayBeLoaders reports whether ctx may be that of a loader, which must be told of every read.
+// MayBeLoaders reports whether ctx may be that of a loader, which must be told of every read,
+// or that of WithMark.
 func MayBeLoaders(ctx context.Context) bool {
 	return runningCalls.Load() > 0 && ctx.Value(callerKey{}) != nil
 }

@@ -46,6 +46,7 @@ func (p *process) serve(elsewhere string) (address string) {
 // No relay runs, so only Sync can bring the write.
 func TestUserSeesTheirWriteInTheResponseAndInAnotherProcess(t *testing.T) {
 	w := onAny(t)
+	w.outlastStalls()
 	w.install(usersWatch)
 	first := w.start(options{stopped: true}).awaitRedis().serve("")
 	second := w.start(options{stopped: true}).awaitRedis().serve(first)

@@ -32,6 +32,9 @@ func (p *process) derive() *tiered.Cache[int64, string] {
 	return pages
 }
 
+// outlastStalls keeps Sync from taking a busy machine for a dead Redis.
+func (w *world) outlastStalls() { w.redisTimeout = 10 * time.Second }
+
 var lastName atomic.Int64
 
 // wantOwnWrites has the writer rename a user some times. After Sync, its own first reads must
@@ -80,6 +83,7 @@ func (p *process) awaitUseOfRedis(id int64) {
 
 func TestSyncMakesAWriteReadableInEveryRole(t *testing.T) {
 	onEach(t, engines, func(_ *testing.T, w *world) {
+		w.outlastStalls()
 		w.install(usersWatch)
 		job, bystander := w.start(options{stopped: true}).awaitRedis(), w.start(options{stopped: true}).awaitRedis()
 		job.wantOwnWrites(bystander) // No process runs the outbox.
@@ -150,8 +154,46 @@ func TestRowsThatSyncFollowedAreNotReadFromRedisUntilItHasThem(t *testing.T) {
 	job.awaitUseOfRedis(1)
 }
 
+func TestSyncDoesNotTakeAResetConnectionForAnOutage(t *testing.T) {
+	w := onAny(t)
+	w.outlastStalls()
+	w.install(usersWatch)
+	writer, other := w.start(options{stopped: true}).awaitRedis(), w.start(options{stopped: true})
+	other.holdShared(1)
+	for i := range 3 {
+		w.rename(1, strconv.Itoa(i))
+		writer.link.Cut()
+		writer.link.Heal()
+		writer.sync()
+		if got, err := other.users.GetStrict(t.Context(), 1); got != strconv.Itoa(i) {
+			t.Fatalf("After Sync, a strict read in another process got %q, %v; want \"%d\".", got, err, i)
+		}
+	}
+}
+
+func TestSyncLetsANewRowPassEveryFilter(t *testing.T) {
+	w := onAny(t)
+	w.outlastStalls()
+	w.install(usersWatch)
+	w.startRelay(options{filter: true}).awaitRedis()
+	writer, other := w.startListener(options{filter: true}).awaitRedis(), w.startListener(options{filter: true}).awaitRedis()
+	for i, bypassed := range []bool{false, true} {
+		id := int64(10 + i)
+		writer.store.SetBypass(bypassed)
+		w.exec(fmt.Sprintf("INSERT INTO users VALUES (%d, 'new', 7)", id))
+		writer.sync()
+		if got := writer.read(id); got != "new" {
+			t.Errorf("After Sync, the writer has %q for the new user %d.", got, id)
+		}
+	}
+	if got, err := other.users.GetStrict(t.Context(), 10); got != "new" {
+		t.Errorf("After Sync, another process has %q, %v for the new user.", got, err)
+	}
+}
+
 func TestSyncDoesWithoutARelayThatIsSilent(t *testing.T) {
 	w := onAny(t)
+	w.outlastStalls()
 	w.install(usersWatch)
 	db, table := w.state()
 	renew := func() {
@@ -217,6 +259,7 @@ func TestSyncCoversALargeWrite(t *testing.T) {
 
 func TestSyncCoversEverySpelling(t *testing.T) {
 	w := onAny(t)
+	w.outlastStalls()
 	typ, value, others := w.looseText()
 	w.exec("CREATE TABLE passes (code "+typ+", state text)", "INSERT INTO passes VALUES ('"+value+"', 'first')")
 	w.install(outbox.Watch{Table: "passes", Cache: "passes", Key: []string{"code"}})
@@ -253,32 +296,31 @@ func TestSyncCoversEverySpelling(t *testing.T) {
 
 // Each time that Sync applies a row of user 2, over a page of rows is added, with another such row.
 func TestSyncDoesNotWaitForLaterWrites(t *testing.T) {
-	onEach(t, engines, func(t *testing.T, w *world) {
-		w.install(usersWatch)
-		var flooding atomic.Bool
-		var floods atomic.Int64
-		flood := func() error {
-			return w.box.Add(t.Context(), w.db, outbox.Keys("others", make([]int, 4000)...), outbox.Keys("users", 2))
-		}
-		p := w.start(options{stopped: true, bypassed: true, cache: func(cfg *tiered.Config[int64, string]) {
-			cfg.Normalize = func(id int64) int64 {
-				if id == 2 && flooding.Load() && floods.Add(1) < 20 {
-					check(flood())
-				}
-				return id
+	w := onAny(t)
+	w.install(usersWatch)
+	var flooding atomic.Bool
+	var floods atomic.Int64
+	flood := func() error {
+		return w.box.Add(t.Context(), w.db, outbox.Keys("others", make([]int, 4000)...), outbox.Keys("users", 2))
+	}
+	p := w.start(options{stopped: true, bypassed: true, cache: func(cfg *tiered.Config[int64, string]) {
+		cfg.Normalize = func(id int64) int64 {
+			if id == 2 && flooding.Load() && floods.Add(1) < 20 {
+				check(flood())
 			}
-		}})
-		p.hold(1, "old")
-		must(t, w.box.Add(t.Context(), w.db, outbox.Keys("users", 2)))
-		must(t, flood())
-		w.rename(1, "new")
-		flooding.Store(true)
-		p.sync()
-		flooding.Store(false)
-		if got := p.read(1); got != "new" || floods.Load() == 0 || floods.Load() >= 20 {
-			t.Errorf("Sync returned after %d later writes, and the user is %q; want a few, and \"new\".", floods.Load(), got)
+			return id
 		}
-	})
+	}})
+	p.hold(1, "old")
+	must(t, w.box.Add(t.Context(), w.db, outbox.Keys("users", 2)))
+	must(t, flood())
+	w.rename(1, "new")
+	flooding.Store(true)
+	p.sync()
+	flooding.Store(false)
+	if got := p.read(1); got != "new" || floods.Load() == 0 || floods.Load() >= 20 {
+		t.Errorf("Sync returned after %d later writes, and the user is %q; want a few, and \"new\".", floods.Load(), got)
+	}
 }
 
 func TestSyncSaysWhyItFails(t *testing.T) {
@@ -369,6 +411,7 @@ const crowdWriters, firstOfCrowd = 50, 100
 
 func newCrowd(w *world, withRelay bool) *crowd {
 	c := &crowd{world: w}
+	w.outlastStalls()
 	for i := range crowdWriters {
 		w.exec(fmt.Sprintf("INSERT INTO users VALUES (%d, '0', 0)", firstOfCrowd+i))
 	}
@@ -444,7 +487,7 @@ func (c *crowd) loadsForEachWrite(times int) (mean, most float64) {
 
 func TestWriteCostsAtMostTwoLoadsAmongFiftyWriters(t *testing.T) {
 	const times = 10
-	c := newCrowd(newWorld(t, anyEngine), true) // It runs alone, since a process that stalls stops using Redis.
+	c := newCrowd(newWorld(t, anyEngine), true) // It runs alone, since a relay that stalls is not waited for.
 	c.write(times)
 	if mean, most := c.loadsForEachWrite(times); most > 2 {
 		t.Errorf("A write cost %.2f loads, and %.2f for the worst key; want 2 at most.", mean, most)

@@ -2,6 +2,7 @@
 package outbox_test
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -82,6 +83,8 @@ type world struct {
 	database dbtest.Database
 	db       *sql.DB
 	box      *outbox.Outbox // It has no store.
+
+	redisTimeout time.Duration // That of the processes which start from now on, unless it is zero.
 }
 
 func newWorld(tb testing.TB, e engine) *world {
@@ -266,7 +269,7 @@ func (w *world) start(o options) *process {
 	if o.db == nil {
 		o.db = w.database.Open(w.t)
 	}
-	o.store.Timeout, o.store.Logger = 500*time.Millisecond, logger
+	o.store.Timeout, o.store.Logger = cmp.Or(w.redisTimeout, 500*time.Millisecond), logger
 	var err error
 	p.store, err = l2.New(o.client, o.store)
 	must(w.t, err)

@@ -305,7 +305,7 @@ func (p *pair) cacheOnADelayedReplicaKeepsNoOldRow(t *testing.T) {
 
 func (p *pair) deadReplicaFailsNoRead(t *testing.T) {
 	version := p.inStep(t)
-	f := p.fence(t, replica.Config{})
+	f := p.fence(t, patient)
 	f.awaitReplica(version)
 	var got int
 	kill := sync.OnceFunc(p.replica.Kill)
@@ -314,10 +314,10 @@ func (p *pair) deadReplicaFailsNoRead(t *testing.T) {
 		got, err = versionOf(ctx, q, 1)
 		return err
 	}))
-	if got != version {
-		t.Errorf("A read during which the replica died got version %d, want %d.", got, version)
+	if got != version || f.Stats().Repeated != 1 {
+		t.Errorf("A read during which the replica died got version %d with %+v, want %d from a second call.", got, f.Stats(), version)
 	}
-	f.awaitProblem(p.mustWrite(t), "asking the replica")
+	p.fence(t, replica.Config{}).awaitProblem(p.mustWrite(t), "asking the replica")
 }
 
 func (p *pair) idleReplicaIsUsedAtTheStartOfAFile(t *testing.T) {
