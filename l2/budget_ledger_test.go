@@ -92,6 +92,25 @@ func TestLedgerScriptMatchesItsModel(t *testing.T) {
 	}
 }
 
+func TestSilentLedgerSettlesAgainUnlessItHasOneMember(t *testing.T) {
+	t.Parallel()
+	for _, ids := range [][]string{{"a"}, {"a", "b"}} {
+		server, now := miniredis.RunT(t), time.Unix(1_800_000_000, 0)
+		client := redis.NewClient(&redis.Options{Addr: server.Addr()})
+		defer client.Close()
+		server.SetTime(now)
+		for _, id := range ids {
+			sendReport(t, client, "server", id, budget.Report{Seq: 1})
+		}
+		server.SetTime(now.Add(time.Minute))
+		for _, id := range ids {
+			if got, _ := sendReport(t, client, "server", id, budget.Report{Seq: 2}); !got.WasListed || got.Settled != (len(ids) == 1) {
+				t.Errorf("With the members %q, the reply to %s is %+v.", ids, id, got)
+			}
+		}
+	}
+}
+
 func TestDamagedLedgerStartsAgain(t *testing.T) {
 	t.Parallel()
 	server := redistest.Start(t)

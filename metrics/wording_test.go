@@ -77,3 +77,13 @@ func TestFrozenShareIsAFindingUnlessRedisExplainsIt(t *testing.T) {
 		awaitDiagnosis(t, page, "unreachable", "redis-is-down")
 	})
 }
+
+func TestBudgetBoxSaysWhereTheShareComesFrom(t *testing.T) {
+	for want, fleet := range map[string]limiter.FleetStats{
+		"Raise limiter.Config.StartingShare, or run an outbox": {Name: "db", Frozen: true, Starting: true},
+		"counted in the database":                              {Name: "db", Frozen: true, Counted: true, Members: 2},
+		"keeps its equal part":                                 {Name: "db", Frozen: true, Members: 2},
+	} {
+		expectIn(t, html(pageOf(t, func(s *tiered.Stats) { s.Limiter.Fleet = fleet })), want)
+	}
+}

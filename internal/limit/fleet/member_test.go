@@ -98,3 +98,27 @@ func TestP15RestartedFleetHasItsBudgetWithinTwoSeconds(t *testing.T) {
 		})
 	}
 }
+
+// Neither must pass for an outage, after which a new ledger gives no room for five seconds.
+func TestP15SlowStartOfRedisDelaysAPartNoFurther(t *testing.T) {
+	for name, slowStart := range map[string]func(*world) *process{
+		"connecting takes 1.5 s": func(w *world) *process {
+			w.connectTime = 1500 * time.Millisecond
+			return w.start()
+		},
+		"the first report is lost": func(w *world) *process {
+			w.redisDown.Store(true)
+			defer w.redisDown.Store(false)
+			defer time.Sleep(100 * time.Millisecond)
+			return w.start()
+		},
+	} {
+		inWorld(t, func(t *testing.T, w *world) {
+			began, p := time.Now(), slowStart(w)
+			err := p.cache.WaitReady(t.Context())
+			if took, s := time.Since(began)-w.connectTime, p.limiter.Stats().Fleet; err != nil || took > 2500*time.Millisecond || s.RateShare < 0.9 {
+				t.Errorf("When %s, WaitReady returned %v after %v more, with %+v.", name, err, took, s)
+			}
+		})
+	}
+}

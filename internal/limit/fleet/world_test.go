@@ -33,6 +33,7 @@ var errUnreachable = errors.New("unreachable")
 type world struct {
 	t                    *testing.T
 	tasks                sync.WaitGroup
+	connectTime          time.Duration
 	lastKey              atomic.Int64
 	redisDown, tableDown atomic.Bool
 
@@ -58,6 +59,7 @@ type process struct {
 	*fleet.Member
 	limiter *limiter.Limiter
 	cache   *tiered.Cache[int64, int]
+	bornAt  time.Time
 	ctx     context.Context
 	close   context.CancelFunc
 
@@ -68,7 +70,7 @@ type process struct {
 }
 
 func (w *world) start() *process {
-	p, quiet := &process{world: w}, slog.New(slog.DiscardHandler)
+	p, quiet := &process{world: w, bornAt: time.Now()}, slog.New(slog.DiscardHandler)
 	p.ctx, p.close = context.WithCancel(w.t.Context())
 	var err error
 	if p.limiter, err = limiter.New(figures); err != nil {
@@ -122,7 +124,7 @@ func (p *process) readAt(perSecond float64) {
 	})
 }
 
-func (p *process) Connecting() bool { return false }
+func (p *process) Connecting() bool { return time.Since(p.bornAt) < p.connectTime }
 
 // runOutbox counts the process in the world's table.
 func (p *process) runOutbox() {
@@ -161,7 +163,7 @@ func (p *process) Delete(_ context.Context, _, id string) error {
 
 func (p *process) Report(_ context.Context, id, override string, r budget.Report, _ format.MemberStatus) (budget.Reply, string, error) {
 	time.Sleep(time.Millisecond)
-	if p.redisDown.Load() || p.cutOff.Load() || p.killed.Load() {
+	if p.Connecting() || p.redisDown.Load() || p.cutOff.Load() || p.killed.Load() {
 		return budget.Reply{}, "", errUnreachable
 	}
 	p.mu.Lock()
