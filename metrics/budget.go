@@ -13,6 +13,14 @@ func (o *observation) frozenShare() []finding {
 	return nil
 }
 
+// startingShare is for a process that has come up without Redis, whose ceiling is lower than it seems.
+func (o *observation) startingShare() []finding {
+	if fleet := o.Limiter.Fleet; fleet.Starting && fleet.Frozen {
+		return found(causeShareFrozen, degraded, "this process is on its starting share, %s of the budget, so raise StartingShare or run an outbox", percent(fleet.RateShare))
+	}
+	return nil
+}
+
 func (o *observation) budgetBox() box {
 	fleet := o.Limiter.Fleet
 	// Limits.MaxInFlight would not do, because the adaptive limit lowers that too.

@@ -45,7 +45,7 @@ func (o *observation) diagnose() []finding {
 	if len(trouble) == 0 && o.recent.to.redis == breaker.Closed {
 		trouble = o.frozenShare()
 	}
-	findings := slices.Concat(outages, trouble, o.outboxTrouble(), o.wrongAnswers(), floods, o.hotKey(outage), o.filterTrouble(), o.warnings())
+	findings := slices.Concat(outages, trouble, o.startingShare(), o.outboxTrouble(), o.wrongAnswers(), floods, o.hotKey(outage), o.filterTrouble(), o.warnings())
 	slices.SortStableFunc(findings, func(a, b finding) int { return cmp.Compare(b.level, a.level) })
 	return findings
 }

@@ -78,6 +78,13 @@ func TestFrozenShareIsAFindingUnlessRedisExplainsIt(t *testing.T) {
 	})
 }
 
+func TestSummaryNamesTheStartingShare(t *testing.T) {
+	page := pageOf(t, func(s *tiered.Stats) {
+		s.Limiter.Fleet = limiter.FleetStats{Name: "db", Frozen: true, Starting: true, RateShare: 0.05}
+	})
+	expectIn(t, statusOf(t, page).Summary, "on its starting share", "raise StartingShare")
+}
+
 func TestBudgetBoxSaysWhereTheShareComesFrom(t *testing.T) {
 	for want, fleet := range map[string]limiter.FleetStats{
 		"Raise limiter.Config.StartingShare, or run an outbox": {Name: "db", Frozen: true, Starting: true},

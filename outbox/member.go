@@ -3,7 +3,6 @@ package outbox
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -43,31 +42,33 @@ type memberTable struct {
 	table  string
 	isOpen bool
 	// stalled says that a statement was given up on, and may still be waiting in the server.
-	stalled bool
+	stalled    bool
+	nextDelete time.Time
 }
 
-// use runs statements for a budget. While one that was given up on may be waiting for a lock,
-// it sends no other that could wait, since each would keep a connection.
-func (t *memberTable) use(ctx context.Context, name string, statements func() error) (err error) {
-	began := time.Now()
-	defer func() {
-		if t.isOpen = err == nil; err != nil {
-			t.stalled = t.stalled || time.Since(began) >= time.Second
-			err = fmt.Errorf("using table %s%s, which Install makes: %w", t.box.schema.name, membersSuffix, err)
-		}
-	}()
+// use opens the table if need be, and runs statements.
+func (t *memberTable) use(ctx context.Context, statements func() error) (err error) {
 	if !t.isOpen {
-		if t.client, t.table, err = t.box.openMembers(ctx); err != nil {
-			return err
-		}
+		t.client, t.table, err = t.box.openMembers(ctx)
 	}
-	if noWait := t.positions(t.schema).noWait; t.stalled && noWait != "" {
-		if _, err := queryAll(ctx, t.client, scanOne[int64], fmt.Sprintf("SELECT seq FROM %s WHERE %s %s", t.table, t.rowsOf(name), noWait)); err != nil {
-			return err
-		}
+	if err == nil {
+		err = statements()
 	}
-	t.stalled = false
-	return statements()
+	if t.isOpen = err == nil; err != nil {
+		return fmt.Errorf("using table %s%s, which Install makes: %w", t.box.schema.name, membersSuffix, err)
+	}
+	return nil
+}
+
+// checkLocks fails while a write that was given up on may still be waiting, since each further
+// one would keep a connection. The default row stands for a lock on the whole table.
+func (t *memberTable) checkLocks(ctx context.Context, name, id string) error {
+	noWait := t.positions(t.schema).noWait
+	if !t.stalled || noWait == "" {
+		return nil
+	}
+	_, err := queryAll(ctx, t.client, scanOne[int64], fmt.Sprintf("SELECT seq FROM %s WHERE (%s) OR (%s) %s", t.table, t.rowOf(name, id), t.rowOf("", budget.DefaultID), noWait))
+	return err
 }
 
 // rowsOf picks a budget's rows, and the default row.
@@ -80,7 +81,11 @@ func (t *memberTable) rowOf(name, id string) string {
 }
 
 func (t *memberTable) Write(ctx context.Context, name, id string, seq uint64, text string) (hadRow bool, err error) {
-	err = t.use(ctx, name, func() error {
+	err = t.use(ctx, func() error {
+		if err := t.checkLocks(ctx, name, id); err != nil {
+			return err
+		}
+		defer func() { t.stalled = err != nil }()
 		hadRow, err = t.exec(ctx, fmt.Sprintf("UPDATE %s SET seq = %d, written_at = %s, words = %s WHERE %s AND seq <= %[2]d",
 			t.table, seq, t.now(), t.textLiteral(text), t.rowOf(name, id)))
 		if err == nil && !hadRow {
@@ -92,16 +97,16 @@ func (t *memberTable) Write(ctx context.Context, name, id string, seq uint64, te
 }
 
 func (t *memberTable) Read(ctx context.Context, name, reader string) (lines []seam.MemberLine, err error) {
-	err = t.use(ctx, name, func() error {
+	err = t.use(ctx, func() error {
 		query := fmt.Sprintf("SELECT id, %s - written_at, words FROM %s WHERE %s LIMIT %d", t.now(), t.table, t.rowsOf(name), maxMemberRows+1)
 		if lines, err = queryAll(ctx, t.client, scanMemberLine, query); err != nil {
 			return err
 		}
-		if len(lines) > maxMemberRows {
-			return errors.Join(fmt.Errorf("budget %q has more than %d rows", name, maxMemberRows), t.deleteOld(ctx, name))
+		if len(lines) > maxMemberRows || isTurnToDelete(lines, reader) {
+			t.deleteOld(ctx)
 		}
-		if isTurnToDelete(lines, reader) {
-			return t.deleteOld(ctx, name)
+		if len(lines) > maxMemberRows {
+			return fmt.Errorf("budget %q has more than %d rows", name, maxMemberRows)
 		}
 		return nil
 	})
@@ -123,15 +128,17 @@ func isTurnToDelete(lines []seam.MemberLine, reader string) bool {
 		!slices.ContainsFunc(members, func(l seam.MemberLine) bool { return l.Age.Abs() <= budget.RowTime && l.ID < reader })
 }
 
-func (t *memberTable) deleteOld(ctx context.Context, name string) error {
-	_, err := t.exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE budget = %s AND id <> '%s' AND abs(%s - written_at) > %d",
-		t.table, t.textLiteral(name), budget.OutsideID, t.now(), keepMembersFor.Milliseconds()))
-	return err
-}
-
-func (t *memberTable) Delete(ctx context.Context, name, id string) error {
-	return t.use(ctx, name, func() error {
-		_, err := t.exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE %s", t.table, t.rowOf(name, id)))
-		return err
-	})
+// deleteOld covers every budget, since one that is no longer used has nobody to do it. Counting
+// goes on if it fails.
+func (t *memberTable) deleteOld(ctx context.Context) {
+	if time.Now().Before(t.nextDelete) {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	_, err := t.exec(ctx, fmt.Sprintf("DELETE FROM %s WHERE budget > '' AND id <> '%s' AND abs(%s - written_at) > %d",
+		t.table, budget.OutsideID, t.now(), keepMembersFor.Milliseconds()))
+	if err != nil { // It may be waiting in the server, for up to 50 seconds.
+		t.nextDelete = time.Now().Add(time.Minute)
+	}
 }

@@ -46,7 +46,8 @@ type Share struct {
 
 // StartingAdvice is what the error, the log and the status page say of a process whose share is Starting.
 const StartingAdvice = "this process is on its starting share of the budget until Redis gives it a part; " +
-	"raise limiter.Config.StartingShare, or run an outbox so that processes count themselves in the database"
+	"raise limiter.Config.StartingShare, or have processes count themselves in the database, " +
+	"for which each must run an outbox whose tables Install has brought up to date"
 
 // MemberTable is where the members of budgets count themselves, in an outbox's database.
 // One goroutine uses it.
@@ -55,7 +56,6 @@ type MemberTable interface {
 	Write(ctx context.Context, budget, id string, seq uint64, text string) (hadRow bool, err error)
 	// Read returns the budget's rows, and the table's default row.
 	Read(ctx context.Context, budget, reader string) ([]MemberLine, error)
-	Delete(ctx context.Context, budget, id string) error
 }
 
 // MemberLine is budget.Line, which documents it.

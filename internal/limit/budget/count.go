@@ -69,9 +69,10 @@ func (m *Member) CountIn(now mono.Time, id string) *Count {
 	return c
 }
 
-// End gives up whatever the table has given.
-func (c *Count) End() {
+// End gives up whatever the table has given. It returns the row to write once the loads have ended.
+func (c *Count) End() Row {
 	c.member.counts = slices.DeleteFunc(c.member.counts, func(other *Count) bool { return other == c })
+	return Row{Seq: c.sent.Seq + 1, Mode: Left, Joined: c.member.last.Members > 0}
 }
 
 // advance is called by the member's Advance, and whenever the ledger's share may have fallen.
@@ -82,7 +83,7 @@ func (c *Count) advance(now mono.Time) {
 	}
 	if c.bound && !c.free {
 		for r, a := range c.member.accounts {
-			c.held[r] = min(c.held[r], a.current, a.part)
+			c.held[r] = min(c.held[r], a.current)
 		}
 	}
 }
@@ -104,7 +105,8 @@ func (c *Count) Next(now mono.Time, slotsInUse Fraction) Exchange {
 	if !c.informed {
 		return Exchange{}
 	}
-	row := Row{Seq: c.sent.Seq + 1, Mode: c.mode, Joined: m.last.Members > 0, Listed: m.last.Members > 0 && !m.cutOff}
+	row := Row{Seq: c.sent.Seq + 1, Mode: c.mode, Joined: m.last.Members > 0}
+	row.Listed = row.Joined && now.Sub(m.lastReply) <= MemberTime
 	if c.bound {
 		for r := range resourceCount {
 			row.Claims[r], row.Needs[r] = max(c.held[r], c.goal[r]), c.need(r)
@@ -154,21 +156,19 @@ func (c *Count) isAwaited() bool {
 }
 
 // Receive takes the table as it was after the exchange. hadRow says that the member's row was
-// there to be replaced. It returns false if the table does not show what was written.
+// there to be replaced. It returns false if the table does not show what was written, or shows it too late.
 func (c *Count) Receive(now mono.Time, sent Exchange, hadRow bool, lines []Line) bool {
 	m := c.member
 	m.Advance(now)
-	t := tallyOf(slices.SortedFunc(slices.Values(lines), func(a, b Line) int { return strings.Compare(a.ID, b.ID) }), c.id)
-	if sent.Row != nil && (t.own < 0 || t.rows[t.own].Seq != c.sent.Seq) {
+	t := tallyOf(slices.SortedFunc(slices.Values(lines), func(a, b Line) int { return strings.Compare(a.ID, b.ID) }), c.id, now.Sub(m.lastReply))
+	unseen := sent.Row != nil && (t.own < 0 || t.rows[t.own].Seq != c.sent.Seq)
+	lapsedMeanwhile := now.Sub(c.sentAt) >= leaseTime || sent.Row != nil && !c.informed
+	if unseen || lapsedMeanwhile {
 		c.Fail(now)
 		return false
 	}
-	if now.Sub(c.sentAt) >= leaseTime || sent.Row != nil && !c.informed { // The row may have lapsed meanwhile.
-		c.Fail(now)
-		return true
-	}
 	hadLease := c.leaseEnds != mono.LongAgo
-	if hadLease && !hadRow || !hadLease && c.failed {
+	if lostRows, wasAway := hadLease && !hadRow, !hadLease && c.failed; lostRows || wasAway {
 		c.settlesAt = now.Add(returnTime)
 	}
 	if sent.Outside != nil {
@@ -177,10 +177,10 @@ func (c *Count) Receive(now mono.Time, sent Exchange, hadRow bool, lines []Line)
 	if sent.Row != nil {
 		c.leaseEnds, c.worked = c.sentAt.Add(leaseTime), true
 		if m.last.Settled && !m.cutOff {
-			c.outsiders.compare(now, m.last.Members, &t)
+			c.outsiders.compare(now, m, &t, c.free)
 		}
 	}
-	c.chooseMode(now, &t, hadLease, sent.Row != nil)
+	c.chooseMode(now, &t, hadLease)
 	if sent.Row != nil {
 		c.confirm(now, &t)
 	}
@@ -190,7 +190,7 @@ func (c *Count) Receive(now mono.Time, sent Exchange, hadRow bool, lines []Line)
 }
 
 // chooseMode follows the first rule, and the first half of the third.
-func (c *Count) chooseMode(now mono.Time, t *tally, hadLease, wrote bool) {
+func (c *Count) chooseMode(now mono.Time, t *tally, hadLease bool) {
 	m := c.member
 	othersNeedy := t.needy > oneIf(t.own >= 0 && t.rows[t.own].Mode == Needy)
 	switch {
@@ -202,12 +202,12 @@ func (c *Count) chooseMode(now mono.Time, t *tally, hadLease, wrote bool) {
 		c.mode, c.free, c.goal = OnRedis, false, [resourceCount]Fraction{}
 	}
 	if !c.bound && (c.mode != OnRedis || !hadLease && t.holding > 0) {
-		c.bound = true
-		if hadLease { // Otherwise the others have not left it anything.
+		if hadLease || !c.isAwaited() && !m.partGivenUp { // It keeps what it has been using, and no more.
 			c.held = [resourceCount]Fraction{Whole, Whole}
 		}
+		c.bound = true
 		if m.last.Members > 0 {
-			c.outsiders.settle(m.last.Members, max(t.joined+oneIf(!wrote && t.own < 0), c.last.joined), t)
+			c.outsiders.settle(m, now.Sub(m.lastReply), t)
 		}
 	}
 	c.advance(now)
@@ -245,7 +245,7 @@ func (c *Count) confirm(now mono.Time, t *tally) {
 func (c *Count) pause(wrote bool) time.Duration {
 	differ := func(a, b Fraction) bool { return max(a-b, b-a) > max(a, b)/4 }
 	switch {
-	case !wrote || c.mode != OnRedis && c.sent.Mode == OnRedis:
+	case !wrote || c.outsiders.due || c.mode != OnRedis && c.sent.Mode == OnRedis:
 		return 0
 	case c.bound && (!c.free || differ(c.held[Rate], c.goal[Rate]) || differ(c.held[Rate], c.sent.Claims[Rate])):
 		return renewWhileWaiting
@@ -268,7 +268,10 @@ func (c *Count) Fail(now mono.Time) {
 func (c *Count) limit(s Share) Share {
 	m := c.member
 	s.Of, s.Counted, s.Members = c.held, true, max(len(c.last.rows), 1)
-	s.Until, s.Starting = m.lastAwake.Add(PauseTime), false
+	s.Starting, s.Outside = false, c.last.outside
+	if c.free {
+		s.Until = m.lastAwake.Add(PauseTime)
+	}
 	if c.leaseEnds != mono.LongAgo {
 		s.Until = min(s.Until, c.leaseEnds)
 	}
@@ -278,7 +281,9 @@ func (c *Count) limit(s Share) Share {
 	switch {
 	case c.last.outside > 0 && m.accounts[Rate].part == 0: // Nothing tells whether those members still live.
 		least = m.startingShare()
-	case !c.free && c.held[Rate] == 0: // Those that wait for the others to make room divide the reserve.
+	case c.held[Rate] == 0 && m.lastAwake < c.settlesAt.Add(renewEvery) && c.settlesAt > c.bornAt: // It has had this since the table failed.
+		least = m.startingShare()
+	case c.held[Rate] == 0: // Those that wait for the others to make room divide the reserve.
 		least = min(m.startingShare(), reserve/Fraction(s.Members))
 	}
 	if least > s.Of[Rate] {

@@ -16,7 +16,7 @@ func newCountedFleet(seed uint64, s sabotage) *fleet {
 	return f
 }
 
-// exchange follows package fleet's Counter.exchange. The write and the read are apart in time.
+// exchange follows package fleet's counter.exchangeIfDue. The write and the read are apart in time.
 func (f *fleet) exchange(p *process) {
 	again := func() {
 		f.apply(p)

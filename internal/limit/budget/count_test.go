@@ -87,7 +87,7 @@ func TestFleetThatStartsWithoutRedisUsesItsBudget(t *testing.T) {
 			f.run(200 * time.Millisecond)
 			f.want(t, "the rates while Redis returns", f.total(budget.Rate), 0.75)
 		}
-		f.run(loadTimeout)
+		f.run(2 * loadTimeout)
 		wantAll("with Redis")
 		if f.processes[0].share.Counted {
 			t.Errorf("%d members have not gone back to Redis.", size)

@@ -48,6 +48,7 @@ type Member struct {
 	offersBegin      int64
 	lastSettledReply mono.Time
 	lastReply        mono.Time
+	settledSince     mono.Time // When the present run of settled replies began.
 
 	counts []*Count
 	// partGivenUp says that a table has divided the budget anew since the last reply from a ledger.
@@ -76,6 +77,8 @@ type Share struct {
 	Starting bool
 	// Counted says that the share comes from a table in the database.
 	Counted bool
+	// Outside is what that table sets aside for members that are not in it.
+	Outside Fraction
 	// Joining says that the member has no part yet, and can expect one.
 	Joining bool
 	// Expected is the part that the member will soon have, if it needs it.
@@ -181,12 +184,19 @@ func (m *Member) isCounted() bool {
 	return slices.ContainsFunc(m.counts, func(c *Count) bool { return c.bound })
 }
 
+// isCountedBesideOutsiders reports whether a loan in the ledger could go to a member that the table does not limit.
+func (m *Member) isCountedBesideOutsiders() bool {
+	return slices.ContainsFunc(m.counts, func(c *Count) bool { return c.bound && c.last.outside > 0 })
+}
+
 func (m *Member) lacksRedis(now mono.Time) bool {
 	return (m.cutOff || m.last.Members == 0) && now.Sub(m.lastReply) >= needyAfter
 }
 
+// hasItsPart also leaves time for loans to be agreed, so that a busy member loses nothing by going back to Redis.
 func (m *Member) hasItsPart() bool {
-	return !m.cutOff && m.last.Settled && m.accounts[Rate].current >= m.equalPart()*3/4
+	settled := !m.cutOff && m.last.Settled && m.lastAwake.Sub(m.settledSince) >= returnTime
+	return settled && m.accounts[Rate].part >= m.equalPart()*3/4
 }
 
 func (m *Member) age() time.Duration { return m.lastAwake.Sub(m.bornAt) }
@@ -230,6 +240,9 @@ func (m *Member) Receive(now mono.Time, seq uint64, reply Reply) {
 	// A ledger that is settling takes the member's word. Any other has given its part away.
 	if !reply.WasListed && (reply.Settled || m.mayHaveBeenDropped()) {
 		m.losePart()
+	}
+	if !m.last.Settled || m.lacksRedis(now) {
+		m.settledSince = now
 	}
 	m.last, m.answered, m.lastReply = reply, seq, now
 	m.partGivenUp = m.partGivenUp && m.isCounted()

@@ -10,6 +10,9 @@ import (
 // changed. A member that comes or goes is in one of them and not the other for less than that.
 const steadyTime = 4 * time.Second
 
+// maxNewOutsiders is how many new members outside the table have their parts set aside.
+const maxNewOutsiders = 2
+
 // outsiders keeps the record of how much belongs to members that the ledger has and the table
 // lacks. They keep their parts through an outage, when nothing shows that they are there.
 type outsiders struct {
@@ -19,20 +22,35 @@ type outsiders struct {
 	differsSince mono.Time
 }
 
-func outsideOf(members, inTable int) Fraction {
-	return Whole * Fraction(max(members-inTable, 0)) / Fraction(members)
+// isUnknown reports whether an earlier release may hold the whole budget.
+func (t *tally) isUnknown() bool { return !t.recorded && t.outside == Whole }
+
+// outsideOf returns the parts of the members in m's last reply that are not in the table. Beside an
+// older fleet, a crowd of new ones is mostly short jobs and crashes, whose parts nobody will use.
+func outsideOf(m *Member, inTable int) Fraction {
+	n := max(m.last.Members-inTable, 0)
+	if m.last.Joining < m.last.Members && !m.sent.Joining {
+		n = min(n, max(n-m.last.Joining, 0)+maxNewOutsiders)
+	}
+	return Whole * Fraction(n) / Fraction(m.last.Members)
 }
 
-// compare is for a member that has Redis.
-func (o *outsiders) compare(now mono.Time, members int, t *tally) {
-	estimate := outsideOf(members, t.listed)
+// compare is for a member that has Redis. While it is counted, shares depend on the record, which
+// must then follow at once.
+func (o *outsiders) compare(now mono.Time, m *Member, t *tally, counted bool) {
+	estimate := outsideOf(m, t.inLastReply)
+	if counted {
+		estimate = outsideOf(m, t.listed)
+	}
 	distance := func(f Fraction) Fraction { return max(f-t.outside, t.outside-f) }
 	switch {
 	case o.due:
-	case !t.recorded && t.outside == Whole:
+	case t.isUnknown():
 		o.next, o.due = estimate, true
 	case estimate == t.outside:
 		o.differs = false
+	case counted:
+		o.next, o.due = estimate, true
 	case !o.differs:
 		o.next, o.differs, o.differsSince = estimate, true, now
 	default:
@@ -45,8 +63,10 @@ func (o *outsiders) compare(now mono.Time, members int, t *tally) {
 
 // settle is for a member that begins to be counted. What it knows may be the last that anybody
 // learns from Redis, so it does not wait to raise the record.
-func (o *outsiders) settle(members, inTable int, t *tally) {
-	if estimate := outsideOf(members, inTable); estimate > t.outside || !t.recorded && t.outside == Whole {
+// An older reply is of no use, since the rows of the members that it counted may be gone.
+func (o *outsiders) settle(m *Member, replyAge time.Duration, t *tally) {
+	estimate := outsideOf(m, t.inLastReply+oneIf(t.own < 0))
+	if estimate > t.outside && replyAge <= steadyTime || t.isUnknown() {
 		o.next, o.due = estimate, true
 	}
 }

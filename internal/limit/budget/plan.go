@@ -59,7 +59,7 @@ func (m *Member) Plan(now mono.Time, demand Demand) {
 		a.partGoal = m.roundedPart(r, m.pieces[r])
 		a.currentGoal, a.wanted = a.partGoal, 0
 		switch {
-		case !m.last.Settled || m.cutOff || m.isCounted():
+		case !m.last.Settled || m.lacksRedis(now) || m.isCountedBesideOutsiders(): // One late reply ends no loan.
 		case m.isNew() && m.last.Joining < m.last.Members:
 			m.planAsNewcomer(r, demand)
 		default:

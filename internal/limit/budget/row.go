@@ -40,13 +40,15 @@ const (
 	Counted
 	// Needy is a counted member that cannot get its part from Redis.
 	Needy
+	// Left is one that has given its share back. A ledger may have listed it until a moment ago.
+	Left
 )
 
 // Row is what a member tells the others through the table.
 type Row struct {
 	Seq  uint64
 	Mode Mode
-	// Joined says that a ledger has answered the member, and Listed that one still does.
+	// Joined says that a ledger has answered the member, and Listed that one may still list it.
 	Joined, Listed bool
 	Claims, Needs  [resourceCount]Fraction
 }
@@ -77,14 +79,15 @@ type tally struct {
 	// onRedis and needy count rows by their mode. holding counts those that are not OnRedis and claim something.
 	onRedis, needy, holding int
 	claims                  [resourceCount]Fraction
-	// joined and listed count rows with those flags, and lapsed ones that a ledger may still have.
-	joined, listed int
-	outside        Fraction
-	recorded       bool // The budget has a row of its own for outside.
+	// inLastReply counts the members with rows that the reader's last reply from Redis may have
+	// counted, dead or alive. listed counts those in rows that have that flag.
+	inLastReply, listed int
+	outside             Fraction
+	recorded            bool // The budget has a row of its own for outside.
 }
 
-// tallyOf takes lines in the order of their IDs.
-func tallyOf(lines []Line, id string) tally {
+// tallyOf takes lines in the order of their IDs, and the age of the reader's last reply from Redis.
+func tallyOf(lines []Line, id string, replyAge time.Duration) tally {
 	t := tally{own: -1, outside: Whole}
 	for _, line := range lines {
 		if line.ID == OutsideID || line.ID == DefaultID {
@@ -94,10 +97,12 @@ func tallyOf(lines []Line, id string) tally {
 			continue
 		}
 		row, age := parseRow(line.Text), line.Age.Abs() // The clock may have gone back.
-		if age <= MemberTime+renewEvery+SweepTime {
-			t.joined, t.listed = t.joined+oneIf(row.Joined), t.listed+oneIf(row.Listed)
+		staysListed := MemberTime + renewEvery + SweepTime
+		if row.Mode == Left {
+			staysListed = renewEvery
 		}
-		if age > RowTime {
+		t.inLastReply += oneIf(row.Joined && age <= replyAge+staysListed)
+		if age > RowTime || row.Mode == Left {
 			continue
 		}
 		if line.ID == id {
@@ -111,6 +116,7 @@ func tallyOf(lines []Line, id string) tally {
 func (t *tally) add(row Row) {
 	t.rows = append(t.rows, row)
 	t.onRedis += oneIf(row.Mode == OnRedis)
+	t.listed += oneIf(row.Listed)
 	t.needy += oneIf(row.Mode == Needy)
 	t.holding += oneIf(row.Mode != OnRedis && row.Claims != [resourceCount]Fraction{})
 	for r := range resourceCount {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
@@ -21,12 +22,13 @@ const (
 	warnOfTableAfter = 2 * time.Second
 )
 
-var errRowNotSeen = errors.New("the table does not show the row that was just written")
+var errRowNotSeen = errors.New("the table does not show the row that was just written, or not within three seconds")
 
 // Count keeps members counted in table until ctx ends, one statement at a time. The list
 // that members returns may grow.
 func Count(ctx context.Context, table seam.MemberTable, members func() []*Member) {
 	var counters []*counter
+	var warnOfNumber sync.Once
 	defer func() {
 		for _, c := range counters {
 			c.end()
@@ -41,6 +43,11 @@ func Count(ctx context.Context, table seam.MemberTable, members func() []*Member
 		list := members()
 		for _, m := range list[len(counters):min(len(list), maxCounted)] {
 			counters = append(counters, newCounter(m, table))
+		}
+		if len(list) > maxCounted {
+			warnOfNumber.Do(func() {
+				list[maxCounted].logger.Warn("tiercache: this budget and later ones are not counted in the outbox's database", "most", maxCounted)
+			})
 		}
 		pause := looksEvery
 		for _, c := range counters {
@@ -60,6 +67,7 @@ type counter struct {
 	table        seam.MemberTable
 	count        *budget.Count
 	wrote        bool
+	lastRow      budget.Row
 	holdsShare   bool      // Its share came from a table when it ended.
 	failingSince mono.Time // Never, while the table works.
 	warned       bool
@@ -89,7 +97,8 @@ func (c *counter) exchangeIfDue(ctx context.Context) bool {
 	}
 	c.applyShare()
 	if share := c.rule.Share(); share.Counted && !wasCounted {
-		c.logger.Info("tiercache: a member of the budget lacks Redis, so the shares come from the outbox's database")
+		c.logger.Info("tiercache: a member of the budget lacks Redis, so the shares come from the outbox's database",
+			"set_aside_for_uncounted_members", share.Outside.Float())
 	} else if wasCounted && !share.Counted && err == nil {
 		c.logger.Info("tiercache: the budget's shares come from Redis again")
 	}
@@ -147,13 +156,13 @@ func (c *counter) end() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.holdsShare = c.rule.Share().Counted
-	c.count.End()
+	c.lastRow = c.count.End()
 	c.applyShare()
 }
 
-// leave deletes the row, once the loads that it stands for have ended. Otherwise it lapses.
+// leave gives back what the row claims, once the loads that it stands for have ended. Otherwise it lapses.
 func (c *counter) leave(ctx context.Context) {
 	if c.wrote && ctx.Err() == nil && (!c.holdsShare || c.drain(c.limiter.Stats().Limits.MaxInFlight)) {
-		_ = c.table.Delete(ctx, c.name, c.id)
+		_, _ = c.table.Write(ctx, c.name, c.id, c.lastRow.Seq, c.lastRow.Text())
 	}
 }

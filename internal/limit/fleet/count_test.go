@@ -166,3 +166,97 @@ func TestProcessOnItsStartingShareSaysWhatToSet(t *testing.T) {
 		}
 	})
 }
+
+func TestP15MembersThatHaveGoneDoNotPassForUncountedOnes(t *testing.T) {
+	for name, goAway := range map[string]func(*world, []*process){
+		"they close just before Redis dies": func(w *world, gone []*process) {
+			for _, p := range gone {
+				p.close()
+			}
+			time.Sleep(50 * time.Millisecond)
+			w.redisDown.Store(true)
+		},
+		"they are killed in the outage, and later the table fails": func(w *world, gone []*process) {
+			w.redisDown.Store(true)
+			time.Sleep(3 * time.Second)
+			for _, p := range gone {
+				p.kill()
+			}
+			time.Sleep(5 * time.Second)
+			w.tableDown.Store(true)
+			time.Sleep(4 * time.Second)
+			w.tableDown.Store(false)
+		},
+	} {
+		withOutbox(t, func(_ *testing.T, w *world) {
+			gone := []*process{w.start(), w.start(), w.start()}
+			w.startReading(1, 500)
+			time.Sleep(4 * time.Second)
+			goAway(w, gone)
+			time.Sleep(4 * time.Second)
+			w.wantMostOfTheRate("When " + name)
+		})
+	}
+}
+
+func TestP11CountedMembersMakeRoomForOneThatHasOnlyRedis(t *testing.T) {
+	withOutbox(t, func(t *testing.T, w *world) {
+		fleet := w.startReading(3, 250)
+		time.Sleep(3 * time.Second)
+		fleet[0].cutOff.Store(true)
+		time.Sleep(4 * time.Second)
+		fleet[1].noTable.Store(true)
+		time.Sleep(4500 * time.Millisecond)
+		if got := w.loadsInASecond(); float64(got) > 1.1*figures.Rate {
+			t.Errorf("The fleet made %d loads in a second.", got)
+		}
+	})
+}
+
+func TestP15TableThatComesBackTakesNoPartAway(t *testing.T) {
+	withOutbox(t, func(_ *testing.T, w *world) {
+		fleet := w.startReading(3, 100)
+		time.Sleep(3 * time.Second)
+		w.tableDown.Store(true)
+		time.Sleep(4 * time.Second)
+		w.redisDown.Store(true)
+		w.wantAnswered(fleet, func() {
+			time.Sleep(2 * time.Second)
+			w.tableDown.Store(false)
+			time.Sleep(4 * time.Second)
+		})
+	})
+}
+
+func TestP15BusyMemberKeepsItsShareWhenRedisReturns(t *testing.T) {
+	withOutbox(t, func(_ *testing.T, w *world) {
+		for range 5 {
+			w.start()
+		}
+		busy := w.startReading(1, 300)
+		w.redisDown.Store(true)
+		time.Sleep(4 * time.Second)
+		w.wantAnswered(busy, func() {
+			w.redisDown.Store(false)
+			time.Sleep(10 * time.Second)
+		})
+		if busy[0].limiter.Stats().Fleet.Counted {
+			w.t.Error("It has not gone back to Redis.")
+		}
+	})
+}
+
+func TestP15JobsThatDiedBeforeAnOutageLeaveTheBudgetToTheCounted(t *testing.T) {
+	withOutbox(t, func(_ *testing.T, w *world) {
+		healthy := w.startReading(3, 100)
+		time.Sleep(3 * time.Second)
+		for range 18 {
+			job := w.startWithoutOutbox()
+			time.AfterFunc(600*time.Millisecond, job.kill)
+			time.Sleep(time.Second / 3)
+		}
+		w.redisDown.Store(true)
+		time.Sleep(3 * time.Second)
+		w.wantAnswered(healthy, func() { time.Sleep(3 * time.Second) })
+	})
+}

@@ -197,7 +197,8 @@ func (m *Member) warnOfStarting() {
 	m.startingSince = min(m.startingSince, mono.Now())
 	if !m.warnedOfStarting && mono.Now().Sub(m.startingSince) >= warnOfStartingAfter {
 		m.warnedOfStarting = true
-		m.logger.Warn("tiercache: "+seam.StartingAdvice, "starting_share", startingShareOf(m.limiter).Float())
+		m.logger.Warn("tiercache: "+seam.StartingAdvice, "starting_share", startingShareOf(m.limiter).Float(),
+			"set_aside_for_uncounted_members", m.rule.Share().Outside.Float())
 	}
 }
 

@@ -65,11 +65,19 @@ type process struct {
 
 	log strings.Builder // The member writes to it under its lock.
 
-	cutOff, killed    atomic.Bool
-	answered, refused atomic.Int64
+	cutOff, noTable, killed atomic.Bool
+	answered, refused       atomic.Int64
 }
 
 func (w *world) start() *process {
+	p := w.startWithoutOutbox()
+	if w.table != nil {
+		p.runOutbox()
+	}
+	return p
+}
+
+func (w *world) startWithoutOutbox() *process {
 	p, quiet := &process{world: w, bornAt: time.Now()}, slog.New(slog.DiscardHandler)
 	p.ctx, p.close = context.WithCancel(w.t.Context())
 	var err error
@@ -79,9 +87,6 @@ func (w *world) start() *process {
 	p.Member = fleet.Join("db", p.limiter, p, slog.New(slog.NewTextHandler(&p.log, nil)))
 	if p.cache, err = tiered.New(tiered.Config[int64, int]{Name: "rows", TTL: time.Hour, Limiter: p.limiter, Load: w.load, Logger: quiet}); err != nil {
 		w.t.Fatal(err)
-	}
-	if w.table != nil {
-		p.runOutbox()
 	}
 	w.tasks.Go(func() {
 		p.Run(p.ctx)
@@ -133,7 +138,7 @@ func (p *process) runOutbox() {
 
 func (p *process) inTable(do func(now int64)) error {
 	time.Sleep(2 * time.Millisecond)
-	if p.tableDown.Load() || p.killed.Load() {
+	if p.tableDown.Load() || p.noTable.Load() || p.killed.Load() {
 		return errUnreachable
 	}
 	p.mu.Lock()
@@ -155,10 +160,6 @@ func (p *process) Read(context.Context, string, string) (lines []seam.MemberLine
 		}
 	})
 	return lines, err
-}
-
-func (p *process) Delete(_ context.Context, _, id string) error {
-	return p.inTable(func(int64) { p.table.Delete(id) })
 }
 
 func (p *process) Report(_ context.Context, id, override string, r budget.Report, _ format.MemberStatus) (budget.Reply, string, error) {

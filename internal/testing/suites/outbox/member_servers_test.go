@@ -76,11 +76,12 @@ func TestP14LockedRowsOfMembersUseUpNoConnections(t *testing.T) {
 		tx := w.begin()
 		_, err := tx.ExecContext(t.Context(), "UPDATE tiercache_outbox_members SET seq = seq + 1")
 		must(t, err)
-		a.awaitLog("cannot count themselves")
 		waiting := "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND query LIKE 'UPDATE%members%seq <=%' AND wait_event_type = 'Lock'"
 		if w.dialect == outbox.MySQL {
 			waiting = "SELECT count(*) FROM information_schema.processlist WHERE db = DATABASE() AND info LIKE '/*M%UPDATE%members%'"
 		}
+		redistest.Eventually(t, "a write to wait", func() bool { return w.count(waiting) == 1 })
+		a.awaitLog("cannot count themselves")
 		if n, s := w.count(waiting), a.limiter.Stats().Fleet; n > 1 || !s.Starting {
 			t.Errorf("%d statements wait, and the process has %+v. Want one at most, and its starting share.", n, s)
 		}
