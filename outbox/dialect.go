@@ -40,6 +40,9 @@ type dialect interface {
 	// listTriggers returns a query for the name and the table of triggers, among which are
 	// all of the outbox's.
 	listTriggers(s schema) string
+	// quietQuery returns a query that gives true unless a restore may be about to make the table's
+	// triggers, which would fail if they were there. It may instead wait for the restore's lock.
+	quietQuery(table string) string
 	// canonicalTable returns one spelling of a table's name, or nothing if there is no such table.
 	canonicalTable(ctx context.Context, c client, table string) (string, error)
 	// listUnsafeTriggers returns a query, if there can be any such sets, for the name of each

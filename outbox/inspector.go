@@ -157,6 +157,7 @@ func (p *process) inspectSet(ctx context.Context, r registration) error {
 	if l.hidden && (!former.shown || len(l.columns) == 0 && l.deaf == "") {
 		p.status.warnOnce("the outbox cannot notice every migration; run Install, and grant Run's account SELECT on the watched tables", slog.String("table", r.table))
 		delete(p.inspector.findings, r.name)
+		p.noteSpellings(r.triggerSet, l)
 		return nil
 	}
 	// Triggers whose column has been renamed or dropped still cover each write.

@@ -17,11 +17,11 @@ type layout struct {
 	// hidden says that this account might not be shown the triggers if they were there.
 	hidden bool
 
-	columns                []column // There are none if there is no such table.
-	primaryKey, partitions []string // Only on MySQL.
-	triggers               []foundTrigger
-	fitted                 []plainTrigger // What the table needs beside the triggers that every table gets.
-	marks                  []mark
+	columns    []column // There are none if there is no such table.
+	partitions []string // Only on MySQL.
+	triggers   []foundTrigger
+	fitted     []plainTrigger // What the table needs beside the triggers that every table gets.
+	marks      []mark
 
 	refusals []error // Why the table cannot be watched, whatever its columns are.
 	// deaf says why ordinary writes go unseen or fail, and outdated why the triggers should be

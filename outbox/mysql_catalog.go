@@ -35,7 +35,7 @@ func (m mysql) readFacts(ctx context.Context, c client, t triggerSet) ([]fact, e
 	const isOwn = `privilege_type IN ('TRIGGER', 'SELECT') AND CAST(REPLACE(grantee, '''', '') AS BINARY) = CAST(CURRENT_USER() AS BINARY)`
 	queries := []string{
 		m.factsOf("column", "column_name", "column_type", "IF(data_type = 'uuid', NULL, collation_name)", "columns WHERE "+m.isTable(t.table)),
-		m.factsOf("position", "column_name", "LPAD(ordinal_position, 4, '0')", "column_key", "columns WHERE "+m.isTable(t.table)),
+		m.factsOf("position", "column_name", "LPAD(ordinal_position, 4, '0')", "NULL", "columns WHERE "+m.isTable(t.table)),
 		m.factsOf("engine", "table_name", "engine", "NULL", "tables WHERE "+m.isTable(t.table)),
 		m.factsOf("engine", "table_name", "engine", "NULL", "tables WHERE "+m.isTable(c.name)),
 		m.factsOf("partition", "partition_name", "NULL", "NULL", "partitions WHERE partition_name IS NOT NULL AND "+m.isTable(t.table)),
@@ -50,12 +50,15 @@ func (m mysql) readFacts(ctx context.Context, c client, t triggerSet) ([]fact, e
 }
 
 // askProbe returns the set's triggers as their definer sees them, or nothing if there is no probe that works.
-func (mysql) askProbe(ctx context.Context, c client, t triggerSet) (triggers []foundTrigger) {
+func (mysql) askProbe(ctx context.Context, c client, t triggerSet) (triggers []foundTrigger, err error) {
 	ofSet := " WHERE name = '" + t.name + "'"
-	if _, err := c.exec(ctx, "UPDATE "+c.registry+" SET found = NULL"+ofSet); err != nil {
-		return nil
+	var found []byte
+	if _, err = c.exec(ctx, "UPDATE "+c.registry+" SET found = NULL"+ofSet); err == nil {
+		found, err = queryOne[[]byte](ctx, c, "SELECT found FROM "+c.registry+ofSet)
 	}
-	found, _ := queryOne[[]byte](ctx, c, "SELECT found FROM "+c.registry+ofSet)
+	if unlessDenied(err) != nil && !missingTable.MatchString(err.Error()) { // Such as a backup's lock, which says nothing of the triggers.
+		return nil, err
+	}
 	var lines []string
 	_ = json.Unmarshal(found, &lines)
 	for _, line := range lines {
@@ -64,7 +67,7 @@ func (mysql) askProbe(ctx context.Context, c client, t triggerSet) (triggers []f
 			triggers = append(triggers, f)
 		}
 	}
-	return triggers
+	return triggers, nil
 }
 
 func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, error) {
@@ -85,9 +88,7 @@ func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, er
 				l.marks = append(l.marks, vitalMark("label "+f.name+label, ""))
 			}
 		case "position":
-			if order = append(order, f.value+f.name); f.detail == "PRI" {
-				l.primaryKey = distinct(append(l.primaryKey, f.name))
-			}
+			order = append(order, f.value+f.name)
 		case "engine":
 			if !strings.EqualFold(f.value, "InnoDB") {
 				l.refusals = append(l.refusals, fmt.Errorf("table %q is %s, and only in InnoDB do a write and its row in the outbox commit together", f.name, cmp.Or(f.value, "a view")))
@@ -110,7 +111,11 @@ func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, er
 	l.marks = append(l.marks, mark{name: fmt.Sprint("order of ", names), value: fmt.Sprint(distinct(order))})
 	seesForeignKeys := true
 	if l.hidden {
-		if found := m.askProbe(ctx, c, t); len(found) > 0 {
+		found, err := m.askProbe(ctx, c, t)
+		if err != nil {
+			return layout{}, err
+		}
+		if len(found) > 0 {
 			l.triggers, l.hidden, seesForeignKeys = found, false, seesAllTables
 		}
 	}
@@ -176,6 +181,8 @@ func (m mysql) probe(ctx context.Context, c client, t triggerSet, triggers []fou
 	}
 	return ""
 }
+
+func (m mysql) quietQuery(table string) string { return unlockedQuery(m.quoteTable(table)) }
 
 // listTriggers lists a set's own table first.
 func (mysql) listTriggers(schema) string {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -13,7 +14,7 @@ import (
 
 // MySQL's TRUNCATE and EXCHANGE PARTITION fire no trigger, and change nothing in the catalog.
 // They give the table or the partition another ID in InnoDB, which takes PROCESS to see. Any
-// other account sees the server's count of such statements rise as the first row goes.
+// other account sees the server's count of such statements rise as the first row changes.
 
 const (
 	// traceEvery is how long a trace is believed while the server's counts stay the same.
@@ -85,7 +86,8 @@ func (m mysql) trace(ctx context.Context, c client, t triggerSet, l layout, form
 	}
 	next.marks = append(next.marks, count)
 	if !slices.ContainsFunc(firstRows, func(f fact) bool { return f.value != "" }) {
-		next.until = mono.Now() // An empty table has no row to lose, so look again soon.
+		// An empty table has no row to lose. It may have had some since the last look.
+		next.marks, next.until = append(next.marks, mark{name: "empty", value: after.truncates}), mono.Now()
 	}
 	return next, err
 }
@@ -112,12 +114,15 @@ func unlessDenied(err error) error {
 	return err
 }
 
-// firstRows returns a checksum of the primary key of each partition's first row, or of the table's.
+var largeType = regexp.MustCompile(`^(medium(text|blob)|long|json|geom|vector)`)
+
+// firstRows returns a checksum of each partition's first row, or of the table's.
 func (m mysql) firstRows(ctx context.Context, c client, t triggerSet, l layout) ([]fact, error) {
-	key := l.primaryKey
-	if len(key) == 0 {
-		key = []string{l.columns[0].name}
+	key := mapped(l.columns, func(c column) string { return c.name })
+	if small := slices.DeleteFunc(slices.Clone(l.columns), func(c column) bool { return largeType.MatchString(c.typ) }); len(small) > 0 {
+		key = mapped(small, func(c column) string { return c.name })
 	}
+	key = distinct(key)
 	query := func(partition, from string) string {
 		return fmt.Sprintf("SELECT '', '%s', (SELECT CRC32(CONCAT_WS(' ', %s)) FROM %s USE INDEX () LIMIT 1), ''", shortHash(fmt.Sprint(partition, key)),
 			strings.Join(mapped(key, func(name string) string { return "CRC32(" + m.quoteColumn(name) + ")" }), ", "), m.quoteTable(t.table)+from)
@@ -130,13 +135,17 @@ func (m mysql) firstRows(ctx context.Context, c client, t triggerSet, l layout) 
 }
 
 // tableIDs returns nothing if the account lacks PROCESS. A replica has other IDs, and so other marks.
-func (m mysql) tableIDs(ctx context.Context, c client, t triggerSet) []mark {
-	// InnoDB spells a table as the file system does.
-	name := "CONCAT(CAST(CONVERT(DATABASE() USING filename) AS BINARY), '/', CAST(CONVERT(" + m.nameLiteral(t.table) + " USING filename) AS BINARY))"
+func (mysql) tableIDs(ctx context.Context, c client, t triggerSet) []mark {
+	database, _ := queryOne[string](ctx, c, "SELECT DATABASE()")
 	facts, _ := queryAll(ctx, c, scanFact, "SELECT @@server_id, name, table_id, '' FROM information_schema./*!80000 innodb_tables */ /*M! innodb_sys_tables */ t "+
-		"WHERE SUBSTRING_INDEX(CAST(name AS BINARY), '#', 1) = "+name)
+		"WHERE name REGEXP '(?i)^"+fileNamePattern(database)+"/"+fileNamePattern(t.table)+"(#|$)'")
 	return mapped(facts, func(f fact) mark { return mark{name: "ID " + f.kind + " " + f.name, value: f.value} })
 }
+
+var escapedInFileName = regexp.MustCompile(`\W`)
+
+// fileNamePattern matches a name as InnoDB spells it, with an at sign and two or four letters for an odd character.
+func fileNamePattern(name string) string { return escapedInFileName.ReplaceAllString(name, "@..(..)?") }
 
 // isReplica can tell on MySQL only if the account has PROCESS.
 func (mysql) isReplica(ctx context.Context, c client, counts statementCounts) bool {

@@ -84,6 +84,10 @@ func replaceTriggers(t triggerSet, wanted []plainTrigger, l layout, create func(
 	return append(statements, mapped(surplus(t, wanted, l.triggers), dropTrigger)...)
 }
 
+func unlockedQuery(table string) string {
+	return "SELECT NOT EXISTS (SELECT 1 FROM " + table + " WHERE 1 = 0)"
+}
+
 func dropTrigger(name string) string { return "DROP TRIGGER IF EXISTS " + name }
 
 // dropPlainTriggers drops the triggers of a set that have these suffixes, and those that were found.

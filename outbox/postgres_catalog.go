@@ -94,6 +94,13 @@ UNION ALL SELECT 'outdated', name, 'has an owner who may not add a partition', N
 	return l, err
 }
 
+// quietQuery looks for PostgreSQL's own programs, since they hold no lock on the table between its
+// rows and its triggers. Any role may see who holds a lock, as each running statement does.
+func (p postgres) quietQuery(table string) string {
+	return `SELECT NOT EXISTS (SELECT FROM pg_stat_activity a WHERE datname = current_database() AND (application_name = 'pg_restore'::text
+		OR application_name = 'psql'::text AND a.pid IN (SELECT pid FROM pg_locks))) FROM (SELECT count(*) FROM (SELECT FROM ` + p.quoteTable(table) + ` LIMIT 0) t) unlocked`
+}
+
 // fullName is an expression over pg_class that spells a table as a Watch may.
 const fullName = "(SELECT nspname::text FROM pg_namespace n WHERE n.oid = c.relnamespace) || '.'::text || c.relname::text"
 

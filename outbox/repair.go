@@ -74,11 +74,10 @@ func (p *process) repair(ctx context.Context, t triggerSet, l layout, wasRipe bo
 	if !p.repairer.isReady() {
 		return wasRipe
 	}
-	if !wasRipe {
-		ctx, cancel := context.WithTimeout(ctx, lockWait)
-		defer cancel()
-		_, err := queryOne[int](ctx, p.table.client, "SELECT 1 FROM "+p.table.quoteTable(t.table)+" LIMIT 0")
-		return err == nil
+	brief, cancel := context.WithTimeout(ctx, lockWait)
+	defer cancel()
+	if quiet, _ := queryOne[bool](brief, p.table.client, p.table.quietQuery(t.table)); !quiet || !wasRipe {
+		return quiet
 	}
 	note := repairNote(p.lineage)
 	if taken, _ := p.link.ReadNote(ctx, note); taken != "" {

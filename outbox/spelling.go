@@ -99,7 +99,10 @@ func (l looseness) otherSpellings(r row) seam.Change {
 func (p *process) noteSpellings(t triggerSet, l layout) {
 	known := p.inspector.spellings
 	find := func(name string) column {
-		c, _ := p.schema.findColumn(l, name)
+		c, found := p.schema.findColumn(l, name)
+		if !found && l.hidden { // This account may not see it, and other processes may need its spellings.
+			c.collation = collation.Usual
+		}
 		return c
 	}
 	loosest := func(names []string) collation.Kind {

@@ -12,7 +12,8 @@ import (
 
 func (d sqlite) describe(ctx context.Context, c client, t triggerSet) (layout, error) {
 	facts, err := queryAll(ctx, c, scanFact, fmt.Sprintf(`SELECT 'column', name, type, pk FROM pragma_table_xinfo(%[1]s)
-UNION ALL SELECT 'table', name, rootpage, NULL FROM sqlite_master WHERE type IN ('table', 'view') AND name = %[1]s COLLATE NOCASE
+UNION ALL SELECT 'rule', name, "notnull", dflt_value FROM pragma_table_xinfo(%[1]s)
+UNION ALL SELECT 'table', name, rootpage, rowid FROM sqlite_master WHERE type IN ('table', 'view') AND name = %[1]s COLLATE NOCASE
 UNION ALL SELECT 'trigger', name, tbl_name, sql FROM sqlite_master WHERE type = 'trigger' AND name GLOB '%[2]s_*'
 UNION ALL SELECT 'index', name, origin, (SELECT sql FROM sqlite_master m WHERE m.name = i.name) FROM pragma_index_list(%[1]s) i WHERE i."unique"
 UNION ALL SELECT 'part', i.name, p.name, p.coll FROM pragma_index_list(%[1]s) i, pragma_index_xinfo(i.name) p WHERE i."unique" AND p.key`,
@@ -29,8 +30,10 @@ UNION ALL SELECT 'part', i.name, p.name, p.coll FROM pragma_index_list(%[1]s) i,
 				l.columns[len(l.columns)-1].keyType = integerKey
 			}
 			l.marks = append(l.marks, vitalMark("column "+f.name, fmt.Sprint(f.value, len(l.columns))))
+		case "rule": // Only a rebuild changes it.
+			l.marks = append(l.marks, mark{name: "rule " + f.name, value: f.value + f.detail})
 		case "table":
-			l.marks = append(l.marks, mark{name: "table", value: f.value})
+			l.marks = append(l.marks, mark{name: "table", value: f.value + " " + f.detail}) // A table that is made again may get its former page.
 			if f.value == "0" {
 				l.refusals = append(l.refusals, fmt.Errorf("table %q is a view or a virtual table, whose rows change without a trigger", f.name))
 			}
@@ -139,6 +142,8 @@ func parseIndex(definition string) (parts []string, where string) {
 	}
 	return parts, where
 }
+
+func (d sqlite) quietQuery(table string) string { return unlockedQuery(d.quoteTable(table)) }
 
 func (sqlite) listTriggers(schema) string {
 	return "SELECT name, tbl_name FROM sqlite_master WHERE type = 'trigger' ORDER BY 1"

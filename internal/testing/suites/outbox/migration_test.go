@@ -312,3 +312,17 @@ func TestRemoveChangesNothingIfItCannotReadTheRegistry(t *testing.T) {
 		w.wantRows("users key 1")
 	})
 }
+
+func TestP12TableThatIsRebuiltInPlaceWithItsTriggersClearsTheCache(t *testing.T) {
+	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+		w.install(usersWatch)
+		p := w.start(options{stopped: true})
+		p.holdShared(1)
+		var definitions string
+		must(t, w.db.QueryRowContext(t.Context(), "SELECT group_concat(sql, ';') FROM sqlite_master WHERE tbl_name = 'users'").Scan(&definitions))
+		table, triggers, _ := strings.Cut(definitions, ";")
+		w.exec("BEGIN; DROP TABLE users; " + table + "; INSERT INTO users VALUES (1, 'rebuilt', 7); " + triggers + "; COMMIT")
+		p.run()
+		p.hold(1, "rebuilt")
+	})
+}

@@ -65,16 +65,24 @@ func TestP12RowsThatChangeWithoutATriggerOnMySQLEndTheirCache(t *testing.T) {
 				w.exec(step[0])
 				p.hold(0, step[1])
 			}
-			if user == "admin" { // InnoDB's ID shows it even if the first row is the same again.
-				w.exec("INSERT INTO users VALUES (1, 'old'), (4, 'old')")
-				p.hold(1, "old1 old4")
+			// No relay looks in between. InnoDB's ID shows it even if the first row is the same again.
+			reload := func(rows, before, name, after string) {
+				w.awaitHandover() // By then it has recorded the shape for which it has cleared the cache.
 				p.stop()
+				w.exec("INSERT INTO users VALUES " + rows)
 				must(t, p.users.Invalidate(t.Context(), 0))
-				p.hold(0, "old1 old4")
-				w.exec("TRUNCATE users", "INSERT INTO users VALUES (1, 'old')")
+				p.hold(0, before)
+				w.exec("TRUNCATE users")
+				if name != "" {
+					w.exec("INSERT INTO users VALUES (1, '" + name + "')")
+				}
 				p.run()
-				p.hold(0, "old1")
+				p.hold(0, after)
 			}
+			reload("(1, 'old')", "old1", "", "none")
+			reload("(1, 'old')", "old1", "first", "first1")
+			name := map[string]string{"app": "new", "admin": "first"}[user]
+			reload("(4, 'old')", "first1 old4", name, name+"1")
 			p.stop()
 		}
 
@@ -133,7 +141,7 @@ func TestP12WritesOfASubscriptionAreSeen(t *testing.T) {
 }
 
 func TestP12AccountThatMayNotSeeTriggersNoticesThatOneIsMissing(t *testing.T) {
-	for name, tables := range map[string][]string{"on the database": {"*"}, "on each table": {"users", "tiercache_outbox", "tiercache_outbox_state", "tiercache_outbox_watches"}} {
+	for name, tables := range map[string][]string{"on the database": {"*"}, "on each table": {"users", "tiercache_outbox", "tiercache_outbox_state", "tiercache_outbox_watches", "tiercache_outbox_members"}} {
 		t.Run(name, func(t *testing.T) {
 			onEach(t, mySQLs, func(t *testing.T, w *world) {
 				w.exec("CREATE TABLE teams (id int PRIMARY KEY)", "INSERT INTO teams VALUES (7), (8)", "ALTER TABLE users ADD FOREIGN KEY (team) REFERENCES teams (id) ON DELETE CASCADE")
@@ -146,6 +154,15 @@ func TestP12AccountThatMayNotSeeTriggersNoticesThatOneIsMissing(t *testing.T) {
 				p.holdShared(1)
 				if p.outboxHasWarned() {
 					t.Error("There is a warning, although all is well.")
+				}
+				backup := w.as("app")
+				backup.SetMaxOpenConns(1)
+				dbtest.Exec(t, backup, "LOCK TABLES tiercache_outbox_watches READ")
+				p.await("to meet the lock", func(s outbox.Stats) bool { return s.Problem != "" })
+				dbtest.Exec(t, backup, "UNLOCK TABLES")
+				p.await("to recover", healthy)
+				if strings.Contains(p.log.String(), "cleared") {
+					t.Error("A backup's lock has cleared the cache.")
 				}
 				w.dropTrigger()
 				w.rename(1, "unseen")
@@ -233,5 +250,38 @@ func TestP12CollationThatBecomesExactClearsTheCache(t *testing.T) {
 		cache.hold(others[0], "valid")
 		w.exec(map[outbox.Dialect]string{outbox.Postgres: "ALTER TABLE passes ALTER code TYPE text", outbox.MySQL: "ALTER TABLE passes MODIFY code varchar(20) COLLATE utf8mb4_bin"}[w.dialect])
 		cache.hold(others[0], "")
+	})
+}
+
+func TestP14RepairWaitsForARestore(t *testing.T) {
+	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+		p := w.startRelay(options{watches: []outbox.Watch{usersWatch}})
+		restore, err := w.openWith("application_name=psql").BeginTx(t.Context(), nil)
+		must(t, err)
+		defer func() { _ = restore.Rollback() }()
+		w.dropTrigger()
+		p.await("to say so", func(s outbox.Stats) bool { return strings.Contains(s.Problem, "need Install") })
+		time.Sleep(4 * time.Second) // That is more than two looks.
+		if strings.Contains(p.log.String(), "triggers again") {
+			t.Error("Run has made the trigger that the restore is about to make.")
+		}
+		must(t, restore.Commit())
+		p.await("to recover", healthy)
+	})
+}
+
+func TestP12RelayThatMayNotSeeATableReachesOtherSpellings(t *testing.T) {
+	onEach(t, mySQLs, func(_ *testing.T, w *world) {
+		w.exec("CREATE TABLE passes (code varchar(20), state text)", "INSERT INTO passes VALUES ('Walrus', 'valid')")
+		w.install(passesWatch)
+		for _, table := range []string{"", "_state", "_watches"} {
+			w.exec("GRANT SELECT, UPDATE, DELETE ON tiercache_outbox" + table + " TO guest")
+		}
+		w.startRelay(options{db: w.as("guest")})
+		cache := w.startListener(options{}).newPasses("passes", nil)
+		for _, state := range []string{"valid", "revoked", "valid"} {
+			w.exec("UPDATE passes SET state = '" + state + "'")
+			cache.hold("walrus", state)
+		}
 	})
 }
