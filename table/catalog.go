@@ -15,6 +15,8 @@ type dialect interface {
 	describe(ctx context.Context, db *sql.DB, table string) (*relation, error)
 	// checkSession says why the pool's connections might read something else than what is committed.
 	checkSession(ctx context.Context, db *sql.DB, m *mistakes) error
+	// whereabouts is a query whose answer tells a database from any other, at one moment.
+	whereabouts() string
 	// isImmutable reports whether the database vouches that a function depends only on its arguments.
 	isImmutable(ctx context.Context, db *sql.DB, function string) (bool, error)
 
@@ -58,6 +60,7 @@ type column struct {
 	charset, collation string // These are for MySQL.
 
 	virtual       bool // It is computed when it is read.
+	followsClock  bool // MariaDB lets a virtual column depend on the time.
 	holdsAnything bool // It is SQLite's.
 	// loose says that its collation finds a row by several spellings. The outbox follows those.
 	loose bool

@@ -67,6 +67,20 @@ func readClause(sql string, r *relation, dialect outbox.Dialect) (clause, error)
 	return c, nil
 }
 
+func isClockAt(tokens []token, i int) bool {
+	t, isCall := tokens[i], tokenAt(tokens, i+1).is("(")
+	return t.class == word && clockWord.MatchString(t.text) || isCall && (clockCall.MatchString(t.text) || t.is(timeWords...) && tokenAt(tokens, i+2).is(")"))
+}
+
+func readsClock(tokens []token) bool {
+	for i := range tokens {
+		if isClockAt(tokens, i) {
+			return true
+		}
+	}
+	return false
+}
+
 func isForeignSymbol(t token, dialect outbox.Dialect) bool {
 	return t.is(";", "--", "/*", "$", "'", `"`, "`", "{") || dialect != outbox.Postgres && t.is("?", "@", "#", ":")
 }
@@ -77,7 +91,7 @@ func (c *clause) readName(i int, r *relation, dialect outbox.Dialect) error {
 	switch {
 	case t.is("select", "table"):
 		return errors.New("has a subquery, whose table is not watched; declare that table too, and join them with Derive")
-	case t.class == word && clockWord.MatchString(t.text), isCall && clockCall.MatchString(t.text), isCall && t.is(timeWords...) && tokenAt(c.tokens, i+2).is(")"):
+	case isClockAt(c.tokens, i):
 		return errClock
 	case t.class == word && sessionWord.MatchString(t.text), t.is("user") && dialect == outbox.Postgres && !before.is("."):
 		return fmt.Errorf("depends on the session, through %s", t.text)

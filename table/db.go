@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 
@@ -17,8 +16,8 @@ import (
 	"github.com/tiercache/tiercache/tiered"
 )
 
-// maxBuilds is the most derived values that one process builds at once.
-const maxBuilds = 10_000
+// buildLimits is for the derived values of one process. It only keeps their number finite.
+var buildLimits = limiter.Config{Rate: 1_000_000, Burst: 10_000, MaxInFlight: 10_000}
 
 // DB has the caches of one database, and what they share. It is safe for concurrent use.
 type DB struct {
@@ -69,13 +68,14 @@ func Open(db *sql.DB, store *l2.Store, cfg Config) (*DB, error) {
 	if d.memory, err = l1.NewMemory(cfg.MaxBytes); err != nil {
 		return nil, err
 	}
-	if d.builds, err = limiter.New(limiter.Config{Rate: math.Inf(1), Burst: maxBuilds, MaxInFlight: maxBuilds}); err != nil {
+	if d.builds, err = limiter.New(buildLimits); err != nil {
 		return nil, err
 	}
 	if d.loads, err = store.Limiter(cfg.Name, cfg.Limits); err != nil {
 		return nil, err
 	}
 	d.life, d.end = context.WithCancel(context.Background())
+	d.noteOpen(true)
 	return d, nil
 }
 
@@ -145,6 +145,7 @@ func (db *DB) Close() error {
 	db.mu.Lock()
 	db.end()
 	db.mu.Unlock()
+	db.noteOpen(false)
 	var errs []error
 	for _, d := range db.declared() {
 		if d.cache != nil {

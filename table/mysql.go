@@ -68,6 +68,8 @@ func (mysql) checkSession(ctx context.Context, db *sql.DB, m *mistakes) error {
 	})
 }
 
+func (mysql) whereabouts() string { return "SELECT CONCAT_WS(' ', DATABASE(), @@hostname, @@port)" }
+
 // isImmutable does not believe DETERMINISTIC, which such a function may be while it reads a table.
 func (mysql) isImmutable(context.Context, *sql.DB, string) (bool, error) { return false, nil }
 
@@ -85,11 +87,12 @@ func (mysql) describe(ctx context.Context, db *sql.DB, table string) (*relation,
 	if err != nil {
 		return nil, err
 	}
-	const columns = `SELECT column_name, column_type, data_type, coalesce(character_set_name, ''), coalesce(collation_name, ''), extra LIKE '%VIRTUAL%'
-		FROM information_schema.columns` + ofTable + " ORDER BY ordinal_position"
+	const columns = `SELECT column_name, column_type, data_type, coalesce(character_set_name, ''), coalesce(collation_name, ''), extra LIKE '%VIRTUAL%',
+		coalesce(generation_expression, '') FROM information_schema.columns` + ofTable + " ORDER BY ordinal_position"
 	err = eachRow(ctx, db, columns, args, func(rows *sql.Rows) error {
-		c, name := new(column), ""
-		err := rows.Scan(&c.name, &c.typ, &name, &c.charset, &c.collation, &c.virtual)
+		c, name, expression := new(column), "", ""
+		err := rows.Scan(&c.name, &c.typ, &name, &c.charset, &c.collation, &c.virtual, &expression)
+		c.followsClock = c.virtual && readsClock(tokenize(expression))
 		if c.kind = mysqlKinds[name]; c.typ == "binary(16)" {
 			c.kind = kindBytes
 		}

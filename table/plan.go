@@ -48,6 +48,9 @@ func makePlan(ctx context.Context, d *declaration, r *relation, siblings []*decl
 	p.setConditions(where)
 	p.setOrder(orderBy)
 	p.checkKey(ctx)
+	for _, c := range r.columns {
+		p.found.addIf(c.followsClock && slices.Contains(p.used, c), "column %q %w", c.name, errClock)
+	}
 	if len(p.found)+len(d.mistakes) == 0 {
 		p.setWatch()
 		if err := p.try(ctx); err != nil {

@@ -43,6 +43,10 @@ func (postgres) equals(m *match, value func() string) string {
 
 func (postgres) checkSession(context.Context, *sql.DB, *mistakes) error { return nil }
 
+func (postgres) whereabouts() string {
+	return "SELECT concat_ws(' ', current_database(), current_schemas(false), date_part('epoch', pg_postmaster_start_time()))"
+}
+
 func (postgres) isImmutable(ctx context.Context, db *sql.DB, function string) (is bool, err error) {
 	const query = "SELECT coalesce(bool_and(provolatile = 'i'), false) FROM pg_catalog.pg_proc WHERE proname = $1::name"
 	err = db.QueryRowContext(ctx, query, function).Scan(&is)

@@ -36,6 +36,10 @@ func (sqlite) equals(m *match, value func() string) string {
 	return m.subject() + " = " + value()
 }
 
+func (sqlite) whereabouts() string {
+	return "SELECT file FROM pragma_database_list WHERE name = 'main'"
+}
+
 func (sqlite) checkSession(context.Context, *sql.DB, *mistakes) error     { return nil }
 func (sqlite) isImmutable(context.Context, *sql.DB, string) (bool, error) { return false, nil }
 

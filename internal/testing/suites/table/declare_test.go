@@ -30,7 +30,7 @@ func ids(q table.Query) table.Query {
 }
 
 func TestRowThatChangesItsKeyOrItsListIsRightInBothPlaces(t *testing.T) {
-	onEach(t, engines, func(t *testing.T, w *world) {
+	onEach(t, allEngines, func(t *testing.T, w *world) {
 		w.createPosts()
 		db := w.open()
 		byID, bySlug := table.Row[int64, *post](db, by("posts", "id")), table.Row[string, post](db, by("posts", "slug"))

@@ -16,4 +16,7 @@ var (
 	servers    = slices.Concat(postgreses, mySQLs)
 )
 
-func init() { engines = slices.Concat(engines, servers, []engine{pooled}) }
+func init() {
+	engines = slices.Concat(engines, postgreses[:1], mySQLs)
+	allEngines = slices.Concat(allEngines, servers, []engine{pooled})
+}

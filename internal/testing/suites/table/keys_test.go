@@ -14,7 +14,7 @@ import (
 )
 
 func TestKeyThatTheColumnCannotHoldFailsNoOther(t *testing.T) {
-	onEach(t, engines, func(t *testing.T, w *world) {
+	onEach(t, allEngines, func(t *testing.T, w *world) {
 		w.createPosts()
 		db := w.open()
 		bySlug, lists := table.Row[string, post](db, by("posts", "slug")), table.List[string, int](db, ids(by("posts", "slug")))
@@ -87,7 +87,7 @@ func TestKeysOfSeveralPartsAndOfOtherTypes(t *testing.T) {
 	}
 	const token = "7d444840-9dc0-11d1-b245-5ffdce74fad2"
 	id := [16]byte{0x7d, 0x44, 0x48, 0x40, 0x9d, 0xc0, 0x11, 0xd1, 0xb2, 0x45, 0x5f, 0xfd, 0xce, 0x74, 0xfa, 0xd2}
-	onEach(t, engines, func(t *testing.T, w *world) {
+	onEach(t, allEngines, func(t *testing.T, w *world) {
 		w.exec("CREATE TABLE things (id integer PRIMARY KEY, tenant varchar(9), active boolean, parent integer, token "+w.pick("uuid", "binary(16)", "text")+
 			", UNIQUE (tenant, active, parent, token))",
 			"INSERT INTO things VALUES (1, 'a:%', true, 0, "+w.pick("'"+token+"'", fmt.Sprintf("X'%x'", id), "'"+token+"'")+")")

@@ -147,6 +147,11 @@ func TestMySQLsOwnTypesAndSettings(t *testing.T) {
 		table.Row[int, struct{ Due time.Time }](db, by("items", "id"))
 		table.List[string, int](db, ids(by("items", "name")))
 		table.Row[string, int](db, ids(table.Query{Table: "items", By: []string{"name"}, Filter: true}))
+		if w.name == "MariaDB" {
+			w.exec("CREATE TABLE offers (id integer, due datetime, is_open boolean AS (due > now()) VIRTUAL)")
+			table.Count[int](db, table.Query{Table: "offers", By: []string{"id"}, Where: "is_open"})
+			wantLine(t, db.Start(t.Context()), `"is_open"`, "the time")
+		}
 		err = db.Start(t.Context())
 		wantLine(t, err, "autocommit")
 		wantLine(t, err, "parseTime")

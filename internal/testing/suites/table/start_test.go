@@ -112,7 +112,7 @@ func TestRowNeedsAnIndexThatFitsItsFoldAndItsWhere(t *testing.T) {
 }
 
 func TestProcessesStartAtOnceAndShareTheirCachesAndTriggers(t *testing.T) {
-	onEach(t, engines, func(t *testing.T, w *world) {
+	onEach(t, allEngines, func(t *testing.T, w *world) {
 		w.createPosts()
 		var fleet []*table.DB
 		var caches []*tiered.Cache[int64, post]
@@ -229,6 +229,33 @@ func TestHandWrittenCacheSharesTheDBAndCloseEndsTheRest(t *testing.T) {
 	if _, err := counts.Get(t.Context(), 7); !errors.Is(err, tiered.ErrClosed) || !errors.Is(db.Start(t.Context()), tiered.ErrClosed) || own.Stats().L1.Entries != 1 {
 		t.Errorf("After Close, Get gives %v, and the other cache has %+v.", err, own.Stats().L1)
 	}
+}
+
+func TestTwoDatabasesOnOneStoreNeedTheirOwnNames(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, w *world) {
+		shard, store := newWorld(t, w.engine), w.newStore()
+		w.createPosts()
+		shard.createPosts()
+		shard.exec("DELETE FROM posts WHERE id = 1")
+		first := w.openWith(w.sql, store)
+		counts := table.Count[int](first, by("posts", "author_id"))
+		w.start(first)
+		same := w.openWith(w.connect(w.database), store)
+		w.start(same)
+		must(t, same.Close())
+		wantLine(t, w.openWith(shard.sql, store).Start(t.Context()), "Config.Name")
+
+		second := w.openWith(shard.sql, store, func(cfg *table.Config) { cfg.Name = "shard" })
+		others := table.Count[int](second, by("posts", "author_id"))
+		w.start(second)
+		hold(t, counts, 7)
+		hold(t, others, 7)
+		want(t, others, 7, 1)
+		shard.exec("DELETE FROM posts")
+		w.write(first, "UPDATE posts SET author_id = 7")
+		want(t, counts, 7, 3)
+		await(t, others, 7, 0)
+	})
 }
 
 func TestOpenNamesEveryBadField(t *testing.T) {

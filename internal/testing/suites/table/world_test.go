@@ -39,8 +39,9 @@ type engine struct {
 }
 
 var (
-	sqlite  = engine{"SQLite", outbox.SQLite, dbtest.NewSQLite}
-	engines = []engine{sqlite}
+	sqlite = engine{"SQLite", outbox.SQLite, dbtest.NewSQLite}
+	// engines has each kind of database, and allEngines also a second PostgreSQL and a pooler.
+	engines, allEngines = []engine{sqlite}, []engine{sqlite}
 )
 
 func onEach(t *testing.T, list []engine, test func(t *testing.T, w *world)) {
@@ -96,11 +97,23 @@ func (w *world) open(changes ...func(*table.Config)) *table.DB { return w.openOn
 
 func (w *world) openOn(pool *sql.DB, changes ...func(*table.Config)) *table.DB {
 	w.t.Helper()
-	logger := slog.New(slog.NewTextHandler(w.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	store, err := l2.New(w.redis.Client(), l2.Config{Logger: logger, Timeout: 2 * time.Second})
+	return w.openWith(pool, w.newStore(), changes...)
+}
+
+func (w *world) logger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(w.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+}
+
+func (w *world) newStore() *l2.Store {
+	store, err := l2.New(w.redis.Client(), l2.Config{Logger: w.logger(), Timeout: 2 * time.Second})
 	must(w.t, err)
 	w.t.Cleanup(func() { _ = store.Close() })
-	cfg := table.Config{Dialect: w.dialect, Logger: logger, Limits: limiter.Config{MaxWait: 20 * time.Second}}
+	return store
+}
+
+func (w *world) openWith(pool *sql.DB, store *l2.Store, changes ...func(*table.Config)) *table.DB {
+	w.t.Helper()
+	cfg := table.Config{Dialect: w.dialect, Logger: w.logger(), Limits: limiter.Config{MaxWait: 20 * time.Second}}
 	for _, change := range changes {
 		change(&cfg)
 	}
