@@ -223,14 +223,13 @@ func (h *history) race() {
 
 // compare repeats a read that the ceiling refuses, which is no wrong answer.
 func (h *history) compare(round int, b *blog, path, wanted string) {
-	var got *httptest.ResponseRecorder
-	redistest.Eventually(h.t, "the ceiling to admit a read", func() bool {
-		got = serve(h.t.Context(), b, http.MethodGet, path)
-		if got.Code == http.StatusServiceUnavailable {
-			h.refused++
+	got := serve(h.t.Context(), b, http.MethodGet, path)
+	for began := time.Now(); got.Code == http.StatusServiceUnavailable; got = serve(h.t.Context(), b, http.MethodGet, path) {
+		if h.refused++; time.Since(began) > 30*time.Second {
+			h.t.Fatalf("Round %d, with Redis down: %t. %s is still refused. The limiter has %+v.", round, h.isDown, path, b.db.Limiter().Stats())
 		}
-		return got.Code != http.StatusServiceUnavailable
-	})
+		time.Sleep(10 * time.Millisecond)
+	}
 	if wanted == "" && got.Code != http.StatusNotFound || wanted != "" && got.Body.String() != wanted {
 		h.t.Errorf("Round %d, with Redis down: %t. %s gives %d:\n%s\nThe database has:\n%s", round, h.isDown, path, got.Code, got.Body, wanted)
 	}
