@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/outbox"
 	"github.com/tiercache/tiercache/table"
 	"github.com/tiercache/tiercache/tiered"
@@ -116,6 +117,26 @@ func TestRowThatIsNoLongerUniqueIsAnErrorAndNoGuess(t *testing.T) {
 		w.write(db, "DROP INDEX one_code"+w.pick("", " ON codes", ""), "INSERT INTO codes VALUES (1, 5), (2, 5)")
 		if got, err := codes.Get(t.Context(), 5); !errors.Is(err, tiered.ErrInvalidKey) {
 			t.Errorf("Get = %d, %v; want an error.", got, err)
+		}
+	})
+}
+
+// The relay has not yet seen the new triggers, and the new process has only just begun to run its outbox.
+func TestOtherSpellingFollowsAWriteStraightAfterADeploy(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, w *world) {
+		if w.dialect == outbox.Postgres {
+			w.exec("CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level1', deterministic = false)")
+		}
+		w.exec("CREATE TABLE names (name "+w.pick("text COLLATE loose", "varchar(9)", "text COLLATE NOCASE")+")", "INSERT INTO names VALUES ('Ann')")
+		old := w.open()
+		w.start(old)
+		redistest.Eventually(t, "a relay", func() bool { return old.Outbox().Stats().Relaying })
+		db := w.open()
+		counts := table.Count[string](db, by("names", "name"))
+		w.start(db)
+		for count := range int64(5) {
+			want(t, counts, "ANN", count+1)
+			w.write(db, "INSERT INTO names VALUES ('Ann')")
 		}
 	})
 }
