@@ -21,7 +21,7 @@ var (
 		least left length ln locate log log10 lower ltrim max min nullif position pow power replace right round rtrim sign sqrt substr substring trim typeof upper`)
 	// timeWords are types, and functions that depend on the clock only if their argument is missing or is 'now'.
 	timeWords    = strings.Fields(`date time timetz timestamp timestamptz datetime julianday unixepoch extract date_part date_trunc`)
-	relativeTime = regexp.MustCompile(`(?i)\b(now|today|tomorrow|yesterday|subsec|subsecond)\b`)
+	relativeTime = regexp.MustCompile(`(?i)\b(now|today|tomorrow|yesterday|subsec|subsecond|localtime)\b`)
 	clockWord    = regexp.MustCompile(`^(current_(date|time|timestamp)|localtime(stamp)?|utc_(date|time|timestamp))$`)
 	clockCall    = regexp.MustCompile(`^(now|sysdate|curdate|curtime|age|timeofday|strftime|(unix|clock|statement|transaction)_timestamp)$`)
 	sessionWord  = regexp.MustCompile(`^(current_(user|role|schema|catalog)|session_user|system_user)$`)
@@ -40,12 +40,14 @@ type clause struct {
 // readClause returns the first reason why sql might depend on more than a row of r.
 func readClause(sql string, r *relation, dialect outbox.Dialect) (clause, error) {
 	c := clause{tokens: tokenize(sql)}
-	depth, isTimed, isRelative := 0, false, false
+	depth, isTimed, relative := 0, false, ""
 	for i, t := range c.tokens {
 		var err error
 		switch t.class {
 		case literal:
-			isRelative = isRelative || relativeTime.MatchString(t.text)
+			if relativeTime.MatchString(t.text) && !c.isPlainText(i, r) {
+				relative = t.text
+			}
 			if strings.Contains(t.text, `\'`) {
 				err = errors.New("has a backslash before a quote, whose meaning depends on a setting")
 			}
@@ -61,10 +63,18 @@ func readClause(sql string, r *relation, dialect outbox.Dialect) (clause, error)
 			return c, err
 		}
 	}
-	if isRelative && (isTimed || slices.ContainsFunc(c.columns, func(c *column) bool { return c.kind == kindTime })) {
-		return c, errClock
+	if relative != "" && (isTimed || slices.ContainsFunc(c.columns, func(c *column) bool { return c.kind == kindTime })) {
+		return c, fmt.Errorf("has %s, and so %w", relative, errClock)
 	}
 	return c, nil
+}
+
+// isPlainText reports whether the literal at i is only compared with a text or an enum, as in status = 'today'.
+func (c *clause) isPlainText(i int, r *relation) bool {
+	name := tokenAt(c.tokens, i-2)
+	col := r.column(name.text)
+	return name.isName() && col != nil && (col.kind == kindText || col.kind == kindEnum) && tokenAt(c.tokens, i-1).is("=", "<>") &&
+		!tokenAt(c.tokens, i-3).is("::") && !tokenAt(c.tokens, i+1).is("::")
 }
 
 func isClockAt(tokens []token, i int) bool {

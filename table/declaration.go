@@ -78,7 +78,7 @@ func (d *declaration) cacheName() string {
 		fmt.Fprintf(hash, " %s %s", part.kind, part.typ.Kind())
 	}
 	for _, f := range d.row.fields {
-		fmt.Fprintf(hash, " %s %q %s %q", f.name, f.column, f.typ.Kind(), f.alive)
+		fmt.Fprintf(hash, " %s %q %s %q %q", f.name, f.column, f.typ.Kind(), f.alive, jsonTags(f.typ, map[reflect.Type]bool{}))
 	}
 	label := q.Name
 	if label == "" {

@@ -22,8 +22,9 @@ type field struct {
 	typ   reflect.Type
 	index []int // It is empty if the row is this one column.
 	// column comes from a tag if tagged is set, and otherwise from the name.
-	column string
-	tagged bool
+	column   string
+	tagged   bool
+	isColumn bool // A tag shows that it is no association.
 	// alive is set for GORM's DeletedAt. It is what follows the column in the condition for a row that is not deleted.
 	alive string
 }
@@ -62,13 +63,40 @@ func (r *rowType) addFields(t reflect.Type, index []int, prefix string, outer []
 		case isRecord(f.Type) && (isEmbedded || f.Anonymous && (tag == "" || !f.IsExported())):
 			r.addFields(deref(f.Type), at, prefix+gorm["embeddedprefix"], append(outer, t))
 		default:
-			tag = cmp.Or(tag, gorm["column"])
+			tag = columnTag(f)
 			r.fields = append(r.fields, field{
 				name: f.Name, typ: f.Type, index: at, column: prefix + cmp.Or(tag, snakeCase(f.Name)), tagged: tag != "",
-				alive: softDeletes[deref(f.Type).PkgPath()+"."+deref(f.Type).Name()],
+				isColumn: tag != "" || gorm["serializer"] != "" || gorm["type"] != "",
+				alive:    softDeletes[deref(f.Type).PkgPath()+"."+deref(f.Type).Name()],
 			})
 		}
 	}
+}
+
+func columnTag(f reflect.StructField) string {
+	tag, _, _ := strings.Cut(f.Tag.Get("db"), ",")
+	return cmp.Or(tag, gormSettings(f.Tag.Get("gorm"))["column"])
+}
+
+// jsonTags lists those inside t. They decide what is read from a column of JSON, and the cache cannot see them change.
+func jsonTags(t reflect.Type, seen map[reflect.Type]bool) (tags []string) {
+	if seen[t] {
+		return nil
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Pointer, reflect.Slice, reflect.Array, reflect.Map:
+		return jsonTags(t.Elem(), seen)
+	case reflect.Struct:
+		for f := range t.Fields() {
+			if tag := f.Tag.Get("json"); tag != "" {
+				tags = append(tags, f.Name, tag)
+			}
+			tags = append(tags, jsonTags(f.Type, seen)...)
+		}
+	default:
+	}
+	return tags
 }
 
 // softDeletes knows GORM's types by their names, so that it need not be linked.
@@ -96,7 +124,7 @@ func (r rowType) isAssociation(f field) bool {
 	if t.Kind() == reflect.Slice {
 		t = t.Elem()
 	}
-	return r.isGORM && !f.tagged && isRecord(t)
+	return r.isGORM && !f.isColumn && isRecord(t)
 }
 
 // isList reports whether f holds the elements of an array.

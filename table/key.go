@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"database/sql/driver"
 	"encoding"
 	"encoding/hex"
@@ -33,7 +34,7 @@ type uuid = [16]byte
 type keyType []keyPart
 
 type keyPart struct {
-	name   string // That of its field, if it is one.
+	name   string // That of its field, if it is one, or the column in that field's tag.
 	kind   kind
 	typ    reflect.Type
 	offset uintptr
@@ -54,7 +55,10 @@ func keyTypeOf(t reflect.Type, by []string, m *mistakes) keyType {
 		return nil
 	}
 	for i, part := range parts {
-		isNamed := func(column string) bool { return alike(part.name, strings.TrimSuffix(column, "[]")) }
+		isNamed := func(text string) bool {
+			column, _, _ := parseBy(text)
+			return part.name != "" && (alike(part.name, column) || alike(part.name+"id", column) || alike(part.name, column+"id"))
+		}
 		m.addIf(!isNamed(by[i]) && slices.ContainsFunc(by, isNamed), "the key's field %s stands for column %q; put By in the order of the fields", part.name, by[i])
 		m.addIf(slices.Index(by, by[i]) < i, "By has %q twice", by[i])
 	}
@@ -77,7 +81,7 @@ func partsOf(t reflect.Type, name string, offset uintptr) (keyType, error) {
 		if f.Name == "_" || f.Type.Size() == 0 {
 			continue
 		}
-		more, err := partsOf(f.Type, f.Name, offset+f.Offset)
+		more, err := partsOf(f.Type, cmp.Or(columnTag(f), f.Name), offset+f.Offset)
 		if err != nil {
 			return nil, err
 		}

@@ -12,7 +12,15 @@ import (
 )
 
 // errNotStarted matches ErrClosed, so that it does not count against the database.
-var errNotStarted = fmt.Errorf("table: no call of Start has succeeded since this cache was declared (%w)", tiered.ErrClosed)
+var errNotStarted error = notStartedError{}
+
+type notStartedError struct{}
+
+func (notStartedError) Error() string {
+	return "table: no call of Start has succeeded since this cache was declared"
+}
+
+func (notStartedError) Unwrap() error { return tiered.ErrClosed }
 
 // load reads the values of keys, which is a []K, into found, which is a map[K]V.
 func (d *declaration) load(ctx context.Context, keys, found reflect.Value) error {
@@ -87,6 +95,9 @@ func (p *plan) fetch(ctx context.Context, conn Querier, keys [][]any) ([]reflect
 			return err
 		}
 		at, row, err := scanRow(rows, p.readings, p.row.typ)
+		if errors.Is(err, errMisfit) { // That fails its own key alone.
+			return fmt.Errorf("%w: %w", tiered.ErrInvalidKey, err)
+		}
 		if err != nil {
 			return err
 		}

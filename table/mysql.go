@@ -44,13 +44,16 @@ func (c *column) converted(placeholder string) string {
 func (mysql) equals(m *match, value func() string) string {
 	switch {
 	case m.each:
-		element := "tiercache_element"
+		array, element := m.quoted, "tiercache_element"
+		if m.column.kind == kindText { // One row that is no JSON would fail every key.
+			array = fmt.Sprintf("IF(JSON_VALID(%s), %[1]s, '[]')", array)
+		}
 		if m.fold {
 			element = "LOWER(" + element + ")"
 		}
 		// MySQL may turn an EXISTS into a join that loses the reference to the row.
 		return fmt.Sprintf("(SELECT count(*) FROM JSON_TABLE(%s, '$[*]' COLUMNS (tiercache_element text CHARACTER SET utf8mb4 COLLATE utf8mb4_bin PATH '$')) "+
-			"AS tiercache_elements WHERE CAST(%s AS BINARY) = %s) > 0", m.quoted, element, value())
+			"AS tiercache_elements WHERE CAST(%s AS BINARY) = %s) > 0", array, element, value())
 	case m.column.kind == kindEnum: // It would also be found by its number, and in any letter case.
 		return fmt.Sprintf("%s = %s AND CAST(%[1]s AS BINARY) = CAST(%[3]s AS BINARY)", m.quoted, value(), value())
 	}

@@ -2,8 +2,8 @@ package table
 
 import (
 	"context"
+	"database/sql"
 	"slices"
-	"strings"
 
 	"github.com/tiercache/tiercache/outbox"
 )
@@ -89,15 +89,21 @@ func (p *planner) matchKey() {
 	var matches []*match
 	before := len(p.found)
 	for i, name := range p.query.By {
-		name, hasBrackets := strings.CutSuffix(name, "[]")
+		name, hasBrackets, isLowered := parseBy(name)
 		c := p.use(name)
 		if c == nil || p.key == nil {
 			continue
 		}
 		m := &match{part: p.key[i], column: c, dialect: p.db.cfg.Dialect, table: p.table, quoted: p.db.dialect.quote(c.name)}
 		m.each = hasBrackets || c.isArray || c.kind == kindJSON || p.anyField(c, field.isList)
-		m.fold = p.query.Fold && m.part.kind == kindText && (c.kind == kindText || c.kind == kindJSON)
+		m.fold = (p.query.Fold || isLowered) && m.part.kind == kindText && (c.kind == kindText || c.kind == kindJSON)
 		m.check(&p.found)
+		scansItself := func(f field) bool { return f.isList() && implements[sql.Scanner](deref(f.typ)) }
+		p.found.addIf(!hasBrackets && c.kind == kindText && !c.isArray && p.anyField(c, scansItself),
+			"column %q is a list in a form of its own, and a key can stand only for the elements of JSON; if it is that, write %q", c.name, c.name+"[]")
+		p.found.addIf(isLowered && !m.fold, "column %q or its part of the key is no text, and so has no letter case", c.name)
+		p.found.addIf(p.query.Fold && m.fold && slices.ContainsFunc(matches, func(other *match) bool { return other.fold }),
+			"Fold is set, and the key has several texts; in its place, mark those that ignore case in By, as in %q", "lower("+c.name+")")
 		p.found.addIf(m.each && slices.ContainsFunc(matches, (*match).isEach), "By has two arrays")
 		p.found.addIf(m.fold && m.dialect == outbox.MySQL && !m.each && c.charset == "", "column %q holds bytes, which have no letter case", c.name)
 		matches = append(matches, m)
@@ -135,10 +141,9 @@ func (p *planner) matchFields() {
 	}
 }
 
-func (p *planner) readClause(ctx context.Context, name, sql string) (clause, error) {
-	c, mistake := readClause(sql, p.relation, p.db.cfg.Dialect)
+func (p *planner) readClause(ctx context.Context, name, text string) (clause, error) {
+	c, mistake := readClause(text, p.relation, p.db.cfg.Dialect)
 	p.found.addIf(mistake != nil, "%s %w", name, mistake)
-	p.found.addIf(mistake == nil && name == "OrderBy" && sql != "" && len(c.columns) == 0, "OrderBy names no column")
 	for _, function := range c.calls {
 		immutable, err := p.db.dialect.isImmutable(ctx, p.db.primary, function)
 		if err != nil {
@@ -177,7 +182,11 @@ func (p *planner) setOrder(orderBy clause) {
 	direction := ""
 	if len(orderBy.tokens) > 0 {
 		p.order = []string{p.query.OrderBy}
-		if terms := split(orderBy.tokens, ","); len(split(terms[len(terms)-1], "desc")) > 1 {
+		terms := split(orderBy.tokens, ",")
+		for _, term := range terms { // A number would stand for a place in our own query.
+			p.found.addIf(!slices.ContainsFunc(term, func(t token) bool { return t.isName() && p.relation.column(t.text) != nil }), "OrderBy has a term that names no column")
+		}
+		if len(split(terms[len(terms)-1], "desc")) > 1 {
 			direction = " DESC"
 		}
 	}
@@ -192,11 +201,20 @@ func (p *planner) checkKey(ctx context.Context) {
 			p.found.add("trying the texts of column %q: %w", m.column.name, err)
 			return
 		}
+		p.found.addIf(p.holdsBlobs(ctx, m), "column %q holds blobs, which SQLite finds by no text or UUID", m.column.name)
 		p.found.addIf(m.loose && p.query.Filter, "column %q finds a row by several spellings, of which a Filter would know only one", m.column.name)
 	}
 	if p.shape == shapeRow && p.matches != nil {
 		p.checkUnique()
 	}
+}
+
+// holdsBlobs looks at one row, since a column of SQLite may hold anything, whatever its type.
+func (p *planner) holdsBlobs(ctx context.Context, m *match) (isBlob bool) {
+	if m.dialect == outbox.SQLite { // An error here is also that of the trial which follows.
+		_ = p.db.primary.QueryRowContext(ctx, "SELECT typeof("+m.quoted+") = 'blob' FROM "+m.table+" LIMIT 1").Scan(&isBlob)
+	}
+	return isBlob && !m.each
 }
 
 func (p *planner) setWatch() {

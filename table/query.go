@@ -3,6 +3,7 @@ package table
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -19,7 +20,7 @@ type Query struct {
 	Table string
 	// By has the key's columns, in the order of a struct key's fields. An array column matches
 	// each of its elements. Where the database knows a JSON array only as a text, and no
-	// declared struct has a slice for it, add brackets: "tags[]".
+	// declared struct has a slice for it, add brackets: "tags[]". "lower(email)" is Fold for one column.
 	By []string
 	// Where and OrderBy are plain SQL over the table's own columns. Never build them from a
 	// request. The primary key orders the rows that OrderBy leaves equal.
@@ -29,6 +30,7 @@ type Query struct {
 	// MaxRows bounds a list that has no Limit. A longer one gives ErrTooLong. The default is 1,000.
 	MaxRows int
 	// Fold says that letter case does not matter in the key, as far as the database's lower() goes.
+	// If the key has several texts, mark those in By instead.
 	Fold bool
 	// Columns names the one column of a row whose type is no struct, as in a list of IDs. For
 	// Batch, it names all that the loader reads, and the default is every column.
@@ -43,6 +45,15 @@ type Query struct {
 	Name string
 	// TTL takes the place of Config.TTL.
 	TTL time.Duration
+}
+
+// parseBy takes an element of By apart.
+func parseBy(text string) (column string, isArray, isLowered bool) {
+	if inner, ok := strings.CutPrefix(text, "lower("); ok && strings.HasSuffix(inner, ")") {
+		text, isLowered = strings.TrimSuffix(inner, ")"), true
+	}
+	column, isArray = strings.CutSuffix(text, "[]")
+	return column, isArray, isLowered
 }
 
 // mistakes collects what is wrong with one declaration.

@@ -5,6 +5,7 @@ import (
 	"encoding"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -24,6 +25,8 @@ func readingOf(f field, c *column) (reading, error) {
 	r := reading{field: f, from: c, sql: "%s"}
 	t := deref(f.typ)
 	switch isComposite := t.Kind() == reflect.Struct || t.Kind() == reflect.Map || t.Kind() == reflect.Slice || t.Kind() == reflect.Array; {
+	case c.kind == kindTime && !c.isArray && kindOf(t) == kindInteger && !implements[sql.Scanner](t):
+		return r, r.misfit()
 	case implements[sql.Scanner](t), isTime(t), !isComposite:
 	case kindOf(t) == kindUUID:
 		r.decode = decodeUUID
@@ -146,11 +149,13 @@ func scanRow(rows *sql.Rows, readings []reading, t reflect.Type) (number int, ro
 	return number, row, nil
 }
 
+var errMisfit = errors.New("does not fit")
+
 // misfit stands in for an error that would quote the value.
 func (r reading) misfit() error {
 	hint := ""
-	if r.from.kind == kindTime {
+	if r.from.kind == kindTime && (isTime(deref(r.typ)) || deref(r.typ) == reflect.TypeFor[sql.NullTime]()) {
 		hint = "; MySQL's driver needs parseTime=true to give a time"
 	}
-	return fmt.Errorf("a value of column %q, of type %s, does not fit field %s, a %v%s", r.from.name, r.from.typ, r.name, r.typ, hint)
+	return fmt.Errorf("a value of column %q, of type %s, %w field %s, a %v%s", r.from.name, r.from.typ, errMisfit, r.name, r.typ, hint)
 }

@@ -37,10 +37,7 @@ func (db *DB) Start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := db.clearUnwatched(ctx, plans); err != nil {
-		return err
-	}
-	if err := db.install(ctx, watchesOf(plans)); err != nil {
+	if err := db.install(ctx, plans); err != nil {
 		return fmt.Errorf("table: %w\ntable: if this role may not make triggers, have a migration run the statements of DB.InstallSQL", err)
 	}
 	if err := db.runOutbox(); err != nil {
@@ -97,7 +94,7 @@ func watchesOf(plans []*plan) []outbox.Watch {
 func (db *DB) clearUnwatched(ctx context.Context, plans []*plan) error {
 	watched, err := db.watchedCaches(ctx)
 	if err != nil {
-		return fmt.Errorf("table: %w", err)
+		return err
 	}
 	var clearing errgroup.Group
 	for _, p := range plans {
@@ -119,8 +116,11 @@ func (db *DB) watchedCaches(ctx context.Context) (names []string, err error) {
 	return names, err
 }
 
-func (db *DB) install(ctx context.Context, watches []outbox.Watch) error {
-	return whileBusy(ctx, func() error { return db.box.Install(ctx, watches...) })
+func (db *DB) install(ctx context.Context, plans []*plan) error {
+	if err := db.clearUnwatched(ctx, plans); err != nil {
+		return err
+	}
+	return whileBusy(ctx, func() error { return db.box.Install(ctx, watchesOf(plans)...) })
 }
 
 // whileBusy repeats a step that has failed for want of a lock. The pauses let the table's writers through.

@@ -19,14 +19,13 @@ func (p *planner) checkUnique() {
 			fixed = append(fixed, sides[1])
 		}
 	}
-	advice := ""
+	subjects := mapped(p.matches, (*match).subject)
+	advice := "; it would be on " + strings.Join(subjects, ", ")
 	for _, m := range p.matches {
 		name := strings.ToLower(m.column.name)
 		known, fixed = append(known, name+" is not null"), append(fixed, "lower "+name)
 		if m.subject() == m.quoted {
 			fixed = append(fixed, name)
-		} else {
-			advice = "; with Fold, it must be on " + m.subject()
 		}
 	}
 	for _, index := range p.relation.indexes {

@@ -3,12 +3,16 @@ package table_test
 import (
 	"database/sql"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"net/netip"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/tiercache/tiercache/outbox"
 	"github.com/tiercache/tiercache/table"
+	"github.com/tiercache/tiercache/tiered"
 )
 
 func TestFieldsAsPeopleWriteThem(t *testing.T) {
@@ -57,4 +61,60 @@ func TestFieldsAsPeopleWriteThem(t *testing.T) {
 			t.Errorf("The error is %v, want one that names the field and not the value.", err)
 		}
 	})
+}
+
+func TestRowThatIsNoJSONFailsNoOtherKey(t *testing.T) {
+	onEach(t, engines, func(t *testing.T, w *world) {
+		w.exec("CREATE TABLE notes (id integer PRIMARY KEY, labels text)", `INSERT INTO notes VALUES (1, '["a"]'), (2, '')`)
+		db := w.open()
+		notes := table.Row[int, struct{ Labels []string }](db, by("notes", "id"))
+		w.start(db)
+		if found, err := notes.GetMany(t.Context(), []int{1, 2}); len(found[1].Labels) != 1 || !errors.Is(err, tiered.ErrInvalidKey) {
+			t.Errorf("GetMany = %v, %v; want the first row, and an error for the second.", found, err)
+		}
+		if w.dialect != outbox.Postgres {
+			counts := table.Count[string](db, by("notes", "labels[]"))
+			w.start(db)
+			want(t, counts, "a", 1)
+		}
+	})
+}
+
+type commaList []string
+
+func (l *commaList) Scan(src any) error {
+	*l = strings.Split(fmt.Sprint(src), ",")
+	return nil
+}
+
+func TestSQLiteColumnThatNoKeyCouldFindIsRefused(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, sqlite)
+	w.exec("CREATE TABLE notes (id uuid, labels text)", "INSERT INTO notes VALUES (randomblob(16), 'bug,vip')")
+	db := w.open()
+	table.Count[[16]byte](db, by("notes", "id"))
+	table.List[string, struct{ Labels commaList }](db, by("notes", "labels"))
+	err := db.Start(t.Context())
+	wantLine(t, err, `"id"`, "blobs")
+	wantLine(t, err, `"labels"`, "form of its own")
+}
+
+func TestChangedJSONTagMakesAnotherCache(t *testing.T) {
+	type (
+		before struct {
+			Meta []struct {
+				Size int `json:"sise"`
+			}
+		}
+		after struct {
+			Meta []struct {
+				Size int `json:"size"`
+			}
+		}
+	)
+	t.Parallel()
+	db := newWorld(t, sqlite).open()
+	if name := table.Row[int, before](db, by("notes", "id")).Stats().Name; name == table.Row[int, after](db, by("notes", "id")).Stats().Name {
+		t.Errorf("Both have the name %s.", name)
+	}
 }

@@ -140,3 +140,22 @@ func TestOtherSpellingFollowsAWriteStraightAfterADeploy(t *testing.T) {
 		}
 	})
 }
+
+func TestOnlyTheMarkedPartOfAKeyIgnoresCase(t *testing.T) {
+	type key struct{ Tenant, Email string }
+	onEach(t, engines, func(t *testing.T, w *world) {
+		exact := w.pick("text", "varchar(9) COLLATE utf8mb4_bin", "text")
+		w.exec("CREATE TABLE users (id integer, tenant "+exact+", email "+w.pick("text", "varchar(9)", "text")+")", "INSERT INTO users VALUES (1, 'Ab', 'Ann@x')",
+			"CREATE UNIQUE INDEX one_email ON users (tenant, "+w.pick("lower(email)", "email", "lower(email)")+")")
+		unclear := w.open()
+		table.Count[key](unclear, table.Query{Table: "users", By: []string{"tenant", "email"}, Fold: true})
+		wantLine(t, unclear.Start(t.Context()), "several texts")
+		db := w.open()
+		users := table.Row[key, int](db, ids(by("users", "tenant", "lower(email)")))
+		w.start(db)
+		want(t, users, key{"Ab", "ANN@X"}, 1)
+		wantNone(t, users, key{"aB", "ANN@X"})
+		w.write(db, "UPDATE users SET id = 2")
+		want(t, users, key{"Ab", "ANN@X"}, 2)
+	})
+}

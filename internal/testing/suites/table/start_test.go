@@ -40,6 +40,20 @@ func TestStartNamesEveryMistakeInOneError(t *testing.T) {
 		expect(table.Count[color](db, by("events", "id")), "MarshalText")
 		expect(table.Count[int](db, by("posts", "id", "score")), "has 1 parts, and By has 2")
 		expect(table.Count[struct{ AuthorID, Score int }](db, by("posts", "score", "author_id")), "field AuthorID", "order")
+		expect(table.Count[struct{ Author, Views int }](db, by("posts", "views", "author_id")), "field Author ", "order")
+		type tagged struct {
+			A int `db:"views"`
+			B int `db:"score"`
+		}
+		expect(table.Count[tagged](db, by("posts", "score", "views")), "field views", "order")
+		type model struct {
+			SLA struct{ Hours int } `gorm:"serializer:json"`
+		}
+		expect(table.Row[int, model](db, by("posts", "id")), "field SLA")
+		expect(table.List[int, post](db, table.Query{Table: "posts", By: []string{"id"}, OrderBy: "2 DESC, score"}), "names no column")
+		if w.dialect != outbox.SQLite { // It may keep a time as a number.
+			expect(table.Row[int, struct{ Due int64 }](db, by("events", "id")), "field Due")
+		}
 		expect(table.Count[int](db, table.Query{}), "Table is empty")
 		expect(table.Row[int, post](db, by("posts", "author_id")), `Row of "posts" by author_id`, "unique")
 		expect(table.Row[int, struct{ Titel string }](db, by("posts", "id")), `"titel"`, "field Titel")
@@ -67,6 +81,8 @@ func TestStartNamesEveryMistakeInOneError(t *testing.T) {
 			name := fmt.Sprint("where", i)
 			expect(table.Count[int](db, table.Query{Name: name, Table: "events", By: []string{"id"}, Where: c[0]}), `"`+name+`"`, c[1])
 		}
+		w.exec("CREATE TABLE tasks (id integer, status varchar(9), due timestamp)")
+		table.Count[int](db, table.Query{Name: "good", Table: "tasks", By: []string{"id"}, Where: "status = 'today' AND due IS NULL"})
 		good := table.Row[int, post](db, table.Query{Name: "good", Table: "posts", By: []string{"id"}, Where: "slug <> 'now; -- select'"})
 
 		err := db.Start(t.Context())
