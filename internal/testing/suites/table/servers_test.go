@@ -177,6 +177,7 @@ func TestRoleWithoutDDLStartsOnceAMigrationHasRunTheSQL(t *testing.T) {
 		for _, name := range []string{"tiercache_outbox", "tiercache_outbox_state", "tiercache_outbox_watches"} {
 			w.exec("GRANT SELECT, UPDATE, DELETE ON " + name + " TO guest")
 		}
+		w.exec("GRANT SELECT, INSERT, UPDATE, DELETE ON tiercache_outbox_members TO guest")
 		if w.dialect == outbox.MySQL {
 			w.exec("GRANT TRIGGER ON posts TO guest", "GRANT TRIGGER ON tiercache_outbox_watches TO guest")
 		}
