@@ -51,7 +51,10 @@ func Count(ctx context.Context, table seam.MemberTable, members func() []*Member
 		}
 		pause := looksEvery
 		for _, c := range counters {
-			if c.exchangeIfDue(ctx) {
+			if c.isClosing() {
+				c.end()
+				c.leave(ctx)
+			} else if c.exchangeIfDue(ctx) {
 				pause = 0
 			}
 		}
@@ -68,6 +71,7 @@ type counter struct {
 	count        *budget.Count
 	wrote        bool
 	lastRow      budget.Row
+	ended, gone  bool
 	holdsShare   bool      // Its share came from a table when it ended.
 	failingSince mono.Time // Never, while the table works.
 	warned       bool
@@ -76,6 +80,7 @@ type counter struct {
 func newCounter(m *Member, table seam.MemberTable) *counter {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.tables++
 	return &counter{Member: m, table: table, count: m.rule.CountIn(mono.Now(), m.id), failingSince: mono.Never}
 }
 
@@ -152,9 +157,20 @@ func (c *counter) noteOutcome(err error) {
 	}
 }
 
+// isClosing reports whether the member has given up its share, and its loads have ended.
+func (c *counter) isClosing() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.drained
+}
+
 func (c *counter) end() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.ended {
+		return
+	}
+	c.ended = true
 	c.holdsShare = c.rule.Share().Counted
 	c.lastRow = c.count.End()
 	c.applyShare()
@@ -162,6 +178,15 @@ func (c *counter) end() {
 
 // leave gives back what the row claims, once the loads that it stands for have ended. Otherwise it lapses.
 func (c *counter) leave(ctx context.Context) {
+	if c.gone {
+		return
+	}
+	c.gone = true
+	defer func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.tables--
+	}()
 	if c.wrote && ctx.Err() == nil && (!c.holdsShare || c.drain(c.limiter.Stats().Limits.MaxInFlight)) {
 		_, _ = c.table.Write(ctx, c.name, c.id, c.lastRow.Seq, c.lastRow.Text())
 	}

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/limit/fleet"
 	"github.com/tiercache/tiercache/internal/testing/budgettest"
 	"github.com/tiercache/tiercache/tiered"
 )
@@ -28,9 +29,9 @@ func (w *world) wantMostOfTheRate(when string) {
 func TestP15FleetThatStartsWithoutRedisAnswersItsReads(t *testing.T) {
 	withOutbox(t, func(_ *testing.T, w *world) {
 		w.redisDown.Store(true)
-		fleet := w.startReading(2, 150)
+		members := w.startReading(2, 150)
 		time.Sleep(2 * time.Second)
-		w.wantAnswered(fleet, func() {
+		w.wantAnswered(members, func() {
 			time.Sleep(5 * time.Second)
 			w.redisDown.Store(false)
 			time.Sleep(10 * time.Second)
@@ -70,21 +71,21 @@ func TestP15DeadMembersLeaveTheBudgetToTheLivingWithoutRedis(t *testing.T) {
 
 func TestP11CeilingHoldsAsProcessesComeAndGoWithoutRedis(t *testing.T) {
 	withOutbox(t, func(_ *testing.T, w *world) {
-		fleet := w.startReading(3, 300)
+		members := w.startReading(3, 300)
 		time.Sleep(4 * time.Second)
 		w.redisDown.Store(true)
 		for i := range 10 {
 			time.Sleep(700 * time.Millisecond)
-			fleet = append(fleet, w.startReading(1, 300)...)
+			members = append(members, w.startReading(1, 300)...)
 			if i%3 == 0 {
-				fleet[i/3].kill()
+				members[i/3].kill()
 			}
 		}
-		fleet[4].close()
+		members[4].close()
 		time.Sleep(4 * time.Second)
 		w.wantMostOfTheRate("After ten have come and five have gone")
 
-		for _, p := range fleet {
+		for _, p := range members {
 			p.kill()
 		}
 		w.startReading(3, 300)
@@ -96,16 +97,16 @@ func TestP11CeilingHoldsAsProcessesComeAndGoWithoutRedis(t *testing.T) {
 
 func TestP11CeilingHoldsWhenOnlySomeHaveRedis(t *testing.T) {
 	withOutbox(t, func(_ *testing.T, w *world) {
-		fleet := w.startReading(4, 300)
+		members := w.startReading(4, 300)
 		time.Sleep(4 * time.Second)
-		fleet[0].cutOff.Store(true)
-		fleet[1].cutOff.Store(true)
+		members[0].cutOff.Store(true)
+		members[1].cutOff.Store(true)
 		time.Sleep(5 * time.Second)
 		newcomer := w.startReading(1, 60)
 		newcomer[0].cutOff.Store(true)
 		time.Sleep(2 * time.Second)
 		w.wantAnswered(newcomer, func() { w.wantMostOfTheRate("With three of five cut off") })
-		for _, p := range append(fleet, newcomer...) {
+		for _, p := range append(members, newcomer...) {
 			p.cutOff.Store(false)
 		}
 		time.Sleep(4 * time.Second)
@@ -116,9 +117,9 @@ func TestP11CeilingHoldsWhenOnlySomeHaveRedis(t *testing.T) {
 
 func TestTableThatFailsCostsNothingWhileRedisIsWell(t *testing.T) {
 	withOutbox(t, func(_ *testing.T, w *world) {
-		fleet := w.startReading(3, 100)
+		members := w.startReading(3, 100)
 		time.Sleep(4 * time.Second)
-		w.wantAnswered(fleet, func() {
+		w.wantAnswered(members, func() {
 			w.tableDown.Store(true)
 			time.Sleep(6 * time.Second)
 			w.redisDown.Store(true) // They keep their parts, as members with no outbox do.
@@ -201,11 +202,11 @@ func TestP15MembersThatHaveGoneDoNotPassForUncountedOnes(t *testing.T) {
 
 func TestP11CountedMembersMakeRoomForOneThatHasOnlyRedis(t *testing.T) {
 	withOutbox(t, func(t *testing.T, w *world) {
-		fleet := w.startReading(3, 250)
+		members := w.startReading(3, 250)
 		time.Sleep(3 * time.Second)
-		fleet[0].cutOff.Store(true)
+		members[0].cutOff.Store(true)
 		time.Sleep(4 * time.Second)
-		fleet[1].noTable.Store(true)
+		members[1].noTable.Store(true)
 		time.Sleep(4500 * time.Millisecond)
 		if got := w.loadsInASecond(); float64(got) > 1.1*figures.Rate {
 			t.Errorf("The fleet made %d loads in a second.", got)
@@ -215,12 +216,12 @@ func TestP11CountedMembersMakeRoomForOneThatHasOnlyRedis(t *testing.T) {
 
 func TestP15TableThatComesBackTakesNoPartAway(t *testing.T) {
 	withOutbox(t, func(_ *testing.T, w *world) {
-		fleet := w.startReading(3, 100)
+		members := w.startReading(3, 100)
 		time.Sleep(3 * time.Second)
 		w.tableDown.Store(true)
 		time.Sleep(4 * time.Second)
 		w.redisDown.Store(true)
-		w.wantAnswered(fleet, func() {
+		w.wantAnswered(members, func() {
 			time.Sleep(2 * time.Second)
 			w.tableDown.Store(false)
 			time.Sleep(4 * time.Second)
@@ -258,5 +259,21 @@ func TestP15JobsThatDiedBeforeAnOutageLeaveTheBudgetToTheCounted(t *testing.T) {
 		w.redisDown.Store(true)
 		time.Sleep(3 * time.Second)
 		w.wantAnswered(healthy, func() { time.Sleep(3 * time.Second) })
+	})
+}
+
+func TestP15CloseGivesBackAShareFromTheTable(t *testing.T) {
+	withOutbox(t, func(_ *testing.T, w *world) {
+		w.redisDown.Store(true)
+		w.startReading(1, 600)
+		p := w.startWithoutOutbox()
+		w.tasks.Go(func() { fleet.Count(w.t.Context(), p, func() []*fleet.Member { return []*fleet.Member{p.Member} }) })
+		p.readAt(600)
+		time.Sleep(4 * time.Second)
+		p.close()
+		<-p.closed
+		p.kill() // It exits, and does not wait for its outbox.
+		time.Sleep(1200 * time.Millisecond)
+		w.wantMostOfTheRate("After the other has closed")
 	})
 }

@@ -54,9 +54,11 @@ type Member struct {
 	ledger Ledger
 
 	// mu guards the rest. It is held from a change of the rule until the limiter has the new share.
-	mu               sync.Mutex
-	rule             *budget.Member
-	left             bool
+	mu   sync.Mutex
+	rule *budget.Member
+	// left says that it takes no share any more, and drained that its loads have ended too.
+	left, drained    bool
+	tables           int       // Those in which it has yet to give its share back.
 	startingSince    mono.Time // Never, unless it is on its starting share for want of Redis.
 	warnedOfStarting bool
 	override         string
@@ -215,11 +217,26 @@ func (m *Member) leave() {
 	m.mu.Lock()
 	m.left = true
 	m.mu.Unlock()
-	if m.drain(0) {
-		ctx, cancel := context.WithTimeout(context.Background(), leaveWait)
-		defer cancel()
-		_ = m.ledger.Leave(ctx, m.id)
+	if !m.drain(0) {
+		return
 	}
+	m.mu.Lock()
+	m.drained = true
+	counted := m.rule.Share().Counted
+	m.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(context.Background(), leaveWait)
+	defer cancel()
+	_ = m.ledger.Leave(ctx, m.id)
+	for counted && m.isInATable() && ctx.Err() == nil { // The process may exit next.
+		time.Sleep(10 * time.Millisecond)
+	}
+}
+
+func (m *Member) isInATable() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.tables > 0
 }
 
 // drain reports whether the running loads come down to so many in time.

@@ -62,6 +62,7 @@ type process struct {
 	bornAt  time.Time
 	ctx     context.Context
 	close   context.CancelFunc
+	closed  chan struct{} // It is closed when Store.Close would return.
 
 	log strings.Builder // The member writes to it under its lock.
 
@@ -78,7 +79,7 @@ func (w *world) start() *process {
 }
 
 func (w *world) startWithoutOutbox() *process {
-	p, quiet := &process{world: w, bornAt: time.Now()}, slog.New(slog.DiscardHandler)
+	p, quiet := &process{world: w, bornAt: time.Now(), closed: make(chan struct{})}, slog.New(slog.DiscardHandler)
 	p.ctx, p.close = context.WithCancel(w.t.Context())
 	var err error
 	if p.limiter, err = limiter.New(figures); err != nil {
@@ -90,6 +91,7 @@ func (w *world) startWithoutOutbox() *process {
 	}
 	w.tasks.Go(func() {
 		p.Run(p.ctx)
+		close(p.closed)
 		_ = p.cache.Close()
 	})
 	return p
