@@ -150,6 +150,8 @@ func (l *outboxLink) Unused(ctx context.Context, cache string) bool {
 
 func (l *outboxLink) Healthy() bool { return l.transport.Healthy() }
 
+func (l *outboxLink) Epoch() uint64 { return l.transport.Epoch() }
+
 func (l *outboxLink) StoreClosed() bool { return l.closed.Load() }
 
 func (l *outboxLink) CatchUp(ctx context.Context) bool {

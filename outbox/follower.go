@@ -19,19 +19,42 @@ type follower struct {
 	// rows may have been deleted before this process read them.
 	readFrom int64
 	express  express
+	// epoch is that of the feed which has brought every row since this process last read the table.
+	epoch uint64
 }
 
-// hear takes in that Redis has the rows up to delivered. It reports whether the feed has
-// brought them here. A gap in the feed needs no care, since the caches then check their
-// copies against Redis.
+// hear takes in that Redis has the rows up to delivered. It reports whether the feed works.
+// After a gap, it has not brought them all.
 func (f *follower) hear(ctx context.Context, delivered int64) bool {
 	if !f.link.CatchUp(ctx) {
 		return false
 	}
-	f.seen = max(f.seen, delivered)
-	f.readFrom = f.seen
+	if f.link.Epoch() == f.epoch {
+		f.seen = max(f.seen, delivered)
+		f.readFrom = f.seen
+	}
 	f.link.Release(delivered)
 	return true
+}
+
+// closeGap follows the rows that a gap in the feed may have hidden. The caches distrust their
+// copies after a gap, but could still serve them as stale. If it fails, the next call goes on.
+func (f *follower) closeGap(ctx context.Context) {
+	epoch := f.link.Epoch()
+	if !f.started || epoch == f.epoch {
+		return
+	}
+	for range 2 { // The first pass may have left some rows to another process that was numbering them.
+		s, err := f.table.readState(ctx, witness{})
+		if err != nil {
+			return
+		}
+		f.notice(ctx, s)
+		if more, err := f.follow(ctx, &s); more || err != nil {
+			return
+		}
+	}
+	f.epoch = epoch
 }
 
 // notice takes in a reading of the state, before anything is done about it.
@@ -39,6 +62,8 @@ func (f *follower) notice(ctx context.Context, s state) {
 	if !f.started || s.settled > f.readFrom {
 		if f.started {
 			f.link.Distrust()
+		} else {
+			f.epoch = f.link.Epoch()
 		}
 		f.rewind(s.settled)
 	}

@@ -117,6 +117,7 @@ func (p *process) step(ctx context.Context) (time.Duration, error) {
 		}
 		p.table, p.follower.table = t, t
 	}
+	p.follower.closeGap(ctx)
 	if p.relay != nil {
 		return p.stepAsRelay(ctx)
 	}

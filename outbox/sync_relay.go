@@ -61,12 +61,13 @@ type runsView struct {
 	running, relaying bool
 	relay             int64
 	followed          cursor
+	epoch             uint64               // See follower. It is zero until Run has read the table.
 	loose             map[string]looseness // It is never changed.
 }
 
 func (p *process) view() runsView {
 	w := p.history.witness
-	v := runsView{running: true, relay: p.relayID, followed: cursor{position: min(p.follower.seen, w.Position), witness: w}}
+	v := runsView{running: true, relay: p.relayID, epoch: p.follower.epoch, followed: cursor{position: min(p.follower.seen, w.Position), witness: w}}
 	var relays map[string]looseness
 	if p.relay != nil {
 		v.relaying, v.relay, relays = true, p.relay.id, p.relay.loose

@@ -33,6 +33,7 @@ type syncWorker struct {
 
 	sent     cursor // Redis has acknowledged these rows.
 	followed cursor // The caches have been told of these.
+	epoch    uint64 // That of the feed when the rows were last followed, or at the first round.
 	// outages counts the times that Redis has caught up with all that was followed. It stands
 	// in for a position in the link's holds, since a followed row may have none.
 	outages int64
@@ -59,10 +60,16 @@ func (w *syncWorker) serve(ctx context.Context, r *syncRound) error {
 	if delivered && w.catchUp(ctx) {
 		return nil
 	}
+	epoch := w.link.Epoch()
 	w.followed.goal = goal{}
 	for r.callers.Load() > 0 {
-		if done, err := w.followSome(ctx); done || err != nil {
+		done, err := w.followSome(ctx)
+		if err != nil {
 			return err
+		}
+		if done {
+			w.epoch = epoch
+			return nil
 		}
 	}
 	return errAbandoned
@@ -155,12 +162,24 @@ func (w *syncWorker) catchUp(ctx context.Context) bool {
 	if !w.link.CatchUp(ctx) {
 		return false
 	}
-	w.followed.advanceTo(w.sent)
 	if w.link.Holding() {
 		w.outages++
 		w.link.Release(w.outages)
 	}
+	if w.hasOpenGap() {
+		return false
+	}
+	w.followed.advanceTo(w.sent)
 	return true
+}
+
+// hasOpenGap reports whether the feed may have missed rows that neither Run nor Sync has followed since.
+func (w *syncWorker) hasOpenGap() bool {
+	epoch, runs := w.link.Epoch(), w.runsView().epoch
+	if runs == 0 && w.epoch == 0 {
+		w.epoch = epoch
+	}
+	return epoch != runs && epoch != w.epoch
 }
 
 // followSome applies a batch of rows in this process, and reports whether that was the last.

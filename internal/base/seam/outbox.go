@@ -50,6 +50,8 @@ type OutboxLink interface {
 	// CatchUp reports whether every invalidation that was delivered before the call
 	// has reached the caches.
 	CatchUp(ctx context.Context) bool
+	// Epoch changes whenever the feed may have missed a message.
+	Epoch() uint64
 	// Masters names Redis's masters. Whatever they have acknowledged, they still have as long as
 	// any process gets the same text. It is empty while one of them is not known.
 	Masters() string

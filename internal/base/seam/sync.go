@@ -22,6 +22,7 @@ type SyncLink interface {
 	// Timeout is the store's, or zero while Redis is bypassed.
 	Timeout() time.Duration
 	CatchUp(ctx context.Context) bool
+	Epoch() uint64
 	ReadNote(ctx context.Context, id int64) (string, error)
 	// Broadcast sends short texts to the links of every process, this one too. It reports
 	// whether Redis took them.

@@ -100,6 +100,28 @@ func TestSyncMakesAWriteReadableInEveryRole(t *testing.T) {
 	})
 }
 
+// A copy that is only distrusted could still be served, marked stale.
+func TestWriteThatAGapHidLeavesNoCopy(t *testing.T) {
+	w := onAny(t)
+	w.outlastStalls()
+	w.install(usersWatch)
+	w.startRelay(options{})
+	job := w.start(options{stopped: true}).awaitRedis()
+	job.sync()
+	job.hold(1, job.read(1))
+
+	job.link.CutFeed()
+	redistest.Eventually(t, "the feed to end", func() bool { return !job.users.Stats().L2.Nodes[0].FeedUp })
+	w.rename(1, "new")
+	w.awaitDelivery()
+	job.link.Heal()
+	redistest.Eventually(t, "the feed to be back", func() bool { return job.users.Stats().L2.Nodes[0].FeedUp })
+	job.sync()
+	if res, found := job.users.Peek(t.Context(), 1); found {
+		t.Errorf("After Sync, Peek = %+v.", res)
+	}
+}
+
 func TestSyncWorksWithoutRedisAndUsesItAgainAfterwards(t *testing.T) {
 	onEach(t, engines, func(_ *testing.T, w *world) {
 		w.install(usersWatch)
