@@ -116,3 +116,13 @@ type Reply struct {
 	Joining int
 	Totals  [resourceCount]Claim
 }
+
+// isOverfull reports whether the claims add up to more than there is.
+func (r Reply) isOverfull() bool {
+	for resource, total := range r.Totals {
+		if max(total.Part, total.current()) > capacityOf(Resource(resource)) {
+			return true
+		}
+	}
+	return false
+}

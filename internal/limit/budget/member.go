@@ -241,6 +241,10 @@ func (m *Member) Receive(now mono.Time, seq uint64, reply Reply) {
 	if !reply.WasListed && (reply.Settled || m.mayHaveBeenDropped()) {
 		m.losePart()
 	}
+	// A report from before the pause may have come late, and listed the member again.
+	if m.mayHaveBeenDropped() && reply.Settled && reply.isOverfull() {
+		m.losePart()
+	}
 	if !m.last.Settled || m.lacksRedis(now) {
 		m.settledSince = now
 	}

@@ -22,6 +22,15 @@ func TestSharesNeverExceedTheWhole(t *testing.T) {
 	}
 }
 
+// In these histories, a report from before a pause reaches the ledger after that has dropped its member.
+func TestLateReportGivesNoPartBack(t *testing.T) {
+	for _, seed := range []uint64{49032, 49196, 51861, 54315} {
+		if breach := history(seed, sabotage{}); breach != "" {
+			t.Errorf("seed %d: %s", seed, breach)
+		}
+	}
+}
+
 func TestEachSafeguardIsNeeded(t *testing.T) {
 	for name, s := range map[string]sabotage{
 		"a part rises only if the totals leave room": {reply: func(_ *process, r *budget.Reply) {
