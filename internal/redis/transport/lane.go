@@ -17,8 +17,6 @@ const (
 const (
 	// maxQueued is the most ops that may wait in a lane.
 	maxQueued = 1 << 18
-	// turnsPerTrip is how often a sender may queue for a processor in an ordinary round trip.
-	turnsPerTrip = 3
 	// warnAgainAfter is the shortest time between two warnings that a lane sheds reads.
 	warnAgainAfter = time.Minute
 )
@@ -120,7 +118,12 @@ func isRead(c *Command) bool { return c.Verb == Get || (c.Bytes > 0 && !c.Writes
 // a load would be no quicker.
 func (l *lane) isBehindLocked() bool {
 	rounds := l.queuedRoundsLocked()
-	return rounds >= 1 && rounds*float64(l.tripTime-turnsPerTrip*l.turnTime) > float64(l.node.common.Timeout)
+	return rounds >= 1 && rounds*float64(l.tripTime) > float64(l.node.common.Timeout) && !l.lacksCPULocked()
+}
+
+// lacksCPULocked reports whether the queue is long, and waits for a processor could account for its round trips' time.
+func (l *lane) lacksCPULocked() bool {
+	return l.queuedRoundsLocked() >= 1 && graceTurns*l.turnTime > max(l.tripTime, l.node.common.Timeout/10)
 }
 
 // queuedRoundsLocked returns how many round trips each sender has ahead of it.
@@ -135,7 +138,7 @@ func (l *lane) timeTurn() {
 	took := mono.Now().Sub(began)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.turnTime, l.timingTurn = max(took, l.turnTime-l.turnTime/4), false
+	l.turnTime, l.timingTurn = max(took, l.turnTime-l.turnTime/8), false
 }
 
 func (l *lane) mayWarnLocked() bool {
@@ -210,7 +213,7 @@ func (l *lane) awaitTurnLocked() bool {
 	return true
 }
 
-// tripEnded takes in a round trip of so many bytes that ended within the Timeout.
+// tripEnded takes in a round trip of so many bytes that did not time out.
 func (l *lane) tripEnded(began mono.Time, took time.Duration, bytes int, answered bool) {
 	distance := &l.node.pipeline.distance
 	if answered && bytes < largeOp {
@@ -223,6 +226,9 @@ func (l *lane) tripEnded(began mono.Time, took time.Duration, bytes int, answere
 		return
 	}
 	l.lastAnswered, l.timingOut = max(l.lastAnswered, began), false
+	if took > l.node.common.Timeout { // The watchdog has found this process to be the slow one.
+		return
+	}
 	l.tripTime += (took - l.tripTime) / 4
 	// The transfer may take half of what is left of the Timeout after the shortest round trip.
 	least := distance.roundTrip()
@@ -236,7 +242,7 @@ func (l *lane) tripTimedOut(began mono.Time, bytes int) {
 	l.inFlight--
 	l.senders--
 	l.sizer.timedOut(bytes)
-	if l.lastAnswered <= began {
+	if l.lastAnswered <= began && !l.lacksCPULocked() {
 		// The queued ops have been waiting for this node too. Sending them now
 		// could cost their callers a second Timeout.
 		l.timingOut = true
