@@ -79,7 +79,8 @@ type Stats struct {
 	AdaptiveLimit float64
 	// Fleet is zero unless the limiter came from l2's Store.Limiter.
 	Fleet FleetStats
-	// InFlight and Queued are the loads that are running, and that wait for a place.
+	// InFlight and Queued are the loads that hold a place and that wait for one. Places
+	// that are booked beyond the slots, while their loads ask Redis for a lease, are left out.
 	InFlight, Queued int
 	// Loads counts the loads that have started.
 	Loads uint64
@@ -165,7 +166,8 @@ func (l *Limiter) Stats() Stats {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := Stats{
-		ID: l.id, Config: l.cfg, Limits: l.limits, Fleet: l.fleetStats(), InFlight: l.slots, Queued: l.queued(), Loads: l.loads,
+		ID: l.id, Config: l.cfg, Limits: l.limits, Fleet: l.fleetStats(), Queued: l.queued(),
+		InFlight: max(l.slots, min(l.places, l.maxSlots())), Loads: l.loads,
 		Refused:      l.lanes[nestedLane].refused + l.lanes[demandLane].refused,
 		RefusedSpare: l.lanes[spareLane].refused,
 	}

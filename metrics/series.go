@@ -79,7 +79,7 @@ var (
 var (
 	limiterLoads       = describe("limiter_loads_total", "Loads that the limiter has admitted.", "limiter")
 	limiterRate        = describe("limiter_max_loads_per_second", "The limiter's Rate, or this process's share of it in a fleet.", "limiter")
-	limiterInFlight    = describe("limiter_in_flight", "Loads that are running.", "limiter")
+	limiterInFlight    = describe("limiter_in_flight", "Slots that are in use or booked.", "limiter")
 	limiterMaxInFlight = describe("limiter_max_in_flight", "The limiter's MaxInFlight, or less because of a fleet's share or the adaptive limit.", "limiter")
 	limiterQueued      = describe("limiter_queued", "Loads that are waiting for a place.", "limiter")
 	limiterMaxQueued   = describe("limiter_max_queued", "The limiter's MaxQueue.", "limiter")
