@@ -104,7 +104,8 @@ func (in *inspector) needsOwnLook(relay progress) bool {
 	if in.spellings.isNews(relay.spellings) {
 		in.lookAgain()
 	}
-	return relay.troubled || !in.passed || in.failed && relay.spellings != in.spellings.digest()
+	unfinished := in.failed || len(in.queue) > 0 // A slow database may have left a pass no time for any set.
+	return relay.troubled || !in.passed || unfinished && relay.spellings != in.spellings.digest()
 }
 
 // lookAgain has a new pass begin at once, even in a process that hears a relay.
