@@ -59,7 +59,7 @@ func (l *Limiter) enqueue(w *waiter, request seam.Request) error {
 	if w.permit != nil {
 		return nil
 	}
-	full := request.ExtraWait <= 0 && !w.again && l.queued() > l.cfg.MaxQueue
+	full := request.ExtraWait <= 0 && l.queued() > l.cfg.MaxQueue
 	secondsNeeded := (float64(lane.tokensNeeded(w)) - l.tokens.Tokens()) / l.expectedRate()
 	switch maxWait := l.maxWait(w, request); {
 	case full && l.victimFor(w) == w:
