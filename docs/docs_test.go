@@ -72,7 +72,7 @@ func TestEverySnippetIsCompiledSomewhere(t *testing.T) {
 func TestEveryLinkResolvesAndEveryPageIsListed(t *testing.T) {
 	pages := files(t, ".md")
 	for page, text := range pages {
-		if path.Dir(page) == "docs" && !strings.Contains(pages["README.md"], "]("+page+")") {
+		if strings.HasPrefix(page, "docs/") && !strings.Contains(pages["README.md"], "]("+page+")") {
 			t.Errorf("the README does not list %s", page)
 		}
 		for _, m := range link.FindAllStringSubmatch(anyCode.ReplaceAllString(text, ""), -1) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// tableFormat is the version of the tables, which docs/format.md describes.
+// tableFormat is the version of the tables, which docs/internals/format.md describes.
 const tableFormat = 1
 
 var dialects = map[Dialect]dialect{Postgres: postgres{}, MySQL: mysql{}, SQLite: sqlite{}}

@@ -7,7 +7,7 @@
 // process calls [Outbox.Run]. One of them becomes the relay, and passes the rows to Redis.
 // A process that cannot hear a relay through Redis follows the table for itself.
 //
-// docs/outbox.md is the manual, and docs/format.md describes the tables.
+// docs/outbox.md is the manual, and docs/internals/format.md describes the tables.
 //
 // # Inside the package
 //

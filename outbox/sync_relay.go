@@ -26,7 +26,7 @@ const (
 	sentRowsLast = 5 * time.Second
 )
 
-// The kinds of message, which docs/format.md describes.
+// The kinds of message, which docs/internals/format.md describes.
 const (
 	messageAsk    = "ask"
 	messageDone   = "done"

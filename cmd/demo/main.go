@@ -4,7 +4,7 @@
 //	demo serve            serve orders over HTTP
 //	demo drill [name]     compare tiercache with plain cache-aside
 //
-// The code to copy is internal/orders/store.go. The manual is docs/demo.md.
+// The code to copy is internal/orders/store.go. The manual is docs/internals/demo.md.
 package main
 
 import (

@@ -13,7 +13,7 @@ import (
 	"github.com/tiercache/tiercache/internal/redis/format"
 )
 
-// control is a cache's control key, as docs/format.md describes it. It is read with plain
+// control is a cache's control key, as docs/internals/format.md describes it. It is read with plain
 // commands, because the store's scripts would also repair it, and looking must change nothing.
 type control struct {
 	format.Generations

@@ -1,4 +1,4 @@
-// Package prices is the data-access layer that docs/getting-started.md builds.
+// Package prices is a data-access layer with a hand-written loader and a filter.
 package prices
 
 import (

@@ -1,5 +1,5 @@
 // Package users is a cached data-access layer for a table that is read by id,
-// by e-mail address and in pages. docs/patterns.md gives the reasons.
+// by e-mail address and in pages. docs/loaders.md gives the reasons.
 package users
 
 import (

@@ -1,7 +1,7 @@
 -- Keeps the ledger of a fleet's budget: each member's latest claims, and their totals.
 -- Package internal/limit/budget has the rule that members follow, and names the times below.
 --
--- KEYS[1]  The ledger, a hash. docs/format.md describes its fields.
+-- KEYS[1]  The ledger, a hash. docs/internals/format.md describes its fields.
 -- ARGV[1]  'report', 'leave' or 'override'.
 -- ARGV[2]  The server's identity, or '-' for none. A ledger that another server kept starts again.
 -- ARGV[3]  For 'override', the new figures. Otherwise, the member's ID.

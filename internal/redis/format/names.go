@@ -1,5 +1,5 @@
 // Package format encodes everything that is stored in Redis or sent through
-// it. docs/format.md is its specification; the Lua scripts in l2 read the same
+// it. docs/internals/format.md is its specification; the Lua scripts in l2 read the same
 // bytes at fixed offsets.
 package format
 
