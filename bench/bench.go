@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/tiercache/tiercache/internal/testing/redistest"
@@ -37,18 +38,30 @@ func (p plan) scenarios() []scenario {
 		{"l1-hit/string/one-key", l1Hit[string]("string keys", 1)},
 		{"l1-hit/integer/spread", l1Hit[int64]("integer keys", spreadKeys)},
 		{"l1-hit/integer/one-key", l1Hit[int64]("integer keys", 1)},
+		{"l1-hit/string/4096", keyHit[string]("4,096 string keys", 4096).run},
+		{"l1-hit/uuid", keyHit[uuid.UUID]("UUID keys, which have MarshalText", 4096).run},
+		{"l1-hit/struct", keyHit[tenantKey]("keys of a string and an integer", 4096).run},
 		{"l1-hit/full", fullL1Hit(0)},
 		{"l1-hit/beside-writes", fullL1Hit(50 * time.Microsecond)},
 		{"decode", decodeValues},
-		{"l2-hit/128", l2Hit(p.crowd(), target{goRedis, 0.5}, target{rueidisPlain, 0.5})},
+		{"l2-hit/128", l2Hit(p.crowd(), target{goRedis, 0.5}, target{rueidisPlain, 0.5}, target{goRedisPipelined, 0.4})},
 		{"l2-hit/single", l2Hit(1, target{goRedis, 1.15})},
+		{"l2-hit/value/row", valueHit(accounts, p.crowd(), 0.4).run},
+		{"l2-hit/value/list", valueHit(accountLists(100), p.crowd(), 0.25).run},
+		{"l2-hit/value/floats", valueHit(embeddings(768), p.crowd(), 0.25).run},
+		{"l2-hit/value/map", valueHit(documents, p.crowd(), 0.5).run},
 		{"l2-hit/small-l1", l2HitThroughL1},
 		{"l2-hit/distance/1ms", distantHit(time.Millisecond)},
 		{"l2-hit/distance/20ms", distantHit(20 * time.Millisecond)},
 		{"strict", strictHit},
 		{"cold-miss", coldMiss},
+		{"cold-miss/single", singleMiss().run},
+		{"cold-miss/no-redis", localMiss().run},
 		{"get-many", getMany},
+		{"get-many/l1", batchHit(100).run},
+		{"get-many/cold", batchMiss(100).run},
 		{"get-many/one-core", getManyOnOneCore},
+		{"set", setRows(p.crowd() / 2).run},
 		{"invalidate", invalidate},
 		{"zipf-writes", zipfWithWrites},
 		{"filter", filterCheck},

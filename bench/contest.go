@@ -154,6 +154,10 @@ func (b *bench) count(ctx context.Context, r *runner) (counts, error) {
 // first rows through it until those reads take path p. The caller gives the
 // runner its loop.
 func enter[K key, V any](ctx context.Context, b *bench, c *contest, name string, s setup[K, V], rows int, p path) (*runner, *cache[K, V], error) {
+	return opener[K, V](open[K, V]).enter(ctx, b, c, name, s, rows, p)
+}
+
+func (open opener[K, V]) enter(ctx context.Context, b *bench, c *contest, name string, s setup[K, V], rows int, p path) (*runner, *cache[K, V], error) {
 	instance, err := open(ctx, name, s)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%s: %w", name, err)

@@ -12,14 +12,14 @@ import (
 type counts struct {
 	reads int64 // Keys that the benchmark asked for.
 	loads int64 // Keys that the database was asked for.
-	// Redis's own: calls of GET and MGET, keys found, and keys held.
-	gets, found, keys int64
-	redisCPU          time.Duration
+	// Redis's own: calls of GET and MGET, calls of SET, keys found, and keys held.
+	gets, sets, found, keys int64
+	redisCPU                time.Duration
 }
 
 func (c counts) since(before counts) counts {
 	return counts{
-		reads: c.reads - before.reads, loads: c.loads - before.loads, gets: c.gets - before.gets,
+		reads: c.reads - before.reads, loads: c.loads - before.loads, gets: c.gets - before.gets, sets: c.sets - before.sets,
 		found: c.found - before.found, keys: c.keys - before.keys, redisCPU: c.redisCPU - before.redisCPU,
 	}
 }
@@ -37,6 +37,7 @@ func (b *bench) redisCounts(ctx context.Context) (counts, error) {
 	}
 	return counts{
 		gets:     int64(first("Commandstats", "cmdstat_get") + first("Commandstats", "cmdstat_mget")),
+		sets:     int64(first("Commandstats", "cmdstat_set")),
 		found:    int64(first("Stats", "keyspace_hits")),
 		keys:     int64(first("Keyspace", "db0")),
 		redisCPU: time.Duration((first("CPU", "used_cpu_sys") + first("CPU", "used_cpu_user")) * float64(time.Second)),
@@ -55,6 +56,8 @@ var (
 	// A small L1 answers the few reads of the keys that it holds.
 	mostlyFromRedis = path{"L2 hit, nine times in ten", func(c counts) bool { return c.loads == 0 && 10*c.found >= 9*c.reads }}
 	loadedAndStored = path{"load that Redis keeps", func(c counts) bool { return c.loads == c.reads && c.keys >= c.reads }}
+	loadedOnly      = path{"load without Redis", func(c counts) bool { return c.loads == c.reads && c.gets == 0 }}
+	stored          = path{"write that Redis keeps", func(c counts) bool { return c.loads == 0 && c.sets >= c.reads }}
 	deleted         = path{"delete of a key that Redis held", func(c counts) bool { return c.loads == 0 && -c.keys == c.reads }}
 	anyPath         = path{"read or write", func(counts) bool { return true }}
 )
@@ -63,6 +66,6 @@ func (p path) check(c counts) error {
 	if p.taken(c) {
 		return nil
 	}
-	return fmt.Errorf("want one %s for each key, but %d keys made %d loads, %d GET or MGET calls, %d hits in Redis and %+d keys there",
-		p.name, c.reads, c.loads, c.gets, c.found, c.keys)
+	return fmt.Errorf("want one %s for each key, but %d keys made %d loads, %d GET or MGET calls, %d SET calls, %d hits in Redis and %+d keys there",
+		p.name, c.reads, c.loads, c.gets, c.sets, c.found, c.keys)
 }

@@ -3,13 +3,23 @@ package main
 import (
 	"context"
 	"database/sql"
+	"encoding/binary"
 	"fmt"
 	"strconv"
 	"sync/atomic"
+
+	"github.com/google/uuid"
 )
 
 // key is a type of cache key.
-type key interface{ string | int64 }
+type key interface {
+	string | int64 | uuid.UUID | tenantKey
+}
+
+type tenantKey struct {
+	Tenant string
+	ID     int64
+}
 
 // database is one entrant's source of rows. Every ID from zero up has a row,
 // and no negative one does.
@@ -47,8 +57,21 @@ func (db *database[K, V]) key(id int64) (k K) {
 		*p = id
 	case *string:
 		*p = db.text(id)
+	case *uuid.UUID:
+		binary.BigEndian.PutUint64(p[:], uint64(id)*0x9e3779b97f4a7c15)
+		binary.BigEndian.PutUint64(p[8:], uint64(id))
+	case *tenantKey:
+		*p = tenantKey{"tenant-" + strconv.FormatInt(id%100, 10), id}
 	}
 	return k
+}
+
+func (db *database[K, V]) keys(first int64, n int) []K {
+	keys := make([]K, n)
+	for i := range keys {
+		keys[i] = db.key(first + int64(i))
+	}
+	return keys
 }
 
 func (db *database[K, V]) text(id int64) string { return db.space + ":" + strconv.FormatInt(id, 10) }
@@ -59,16 +82,24 @@ func (db *database[K, V]) keyText() func(K) string {
 	if same, ok := any(func(s string) string { return s }).(func(K) string); ok {
 		return same
 	}
-	return any(db.text).(func(K) string)
+	if format, ok := any(db.text).(func(K) string); ok {
+		return format
+	}
+	return func(k K) string { return db.text(db.id(k)) }
 }
 
 func (db *database[K, V]) id(k K) int64 {
-	if s, ok := any(k).(string); ok {
-		id, err := strconv.ParseInt(s[len(db.space)+1:], 10, 64)
+	switch k := any(k).(type) {
+	case string:
+		id, err := strconv.ParseInt(k[len(db.space)+1:], 10, 64)
 		if err != nil {
 			panic(err) // Only db.key makes keys.
 		}
 		return id
+	case uuid.UUID:
+		return int64(binary.BigEndian.Uint64(k[8:]))
+	case tenantKey:
+		return k.ID
 	}
 	return any(k).(int64)
 }
@@ -123,6 +154,17 @@ func (db *database[K, V]) expect(ctx context.Context, c *cache[K, V], k K, id in
 	got, err := c.get(ctx, k)
 	if err != nil || db.shape.id(got) != id {
 		return badRead(id, err)
+	}
+	return nil
+}
+
+// expectMany is expect for the keys of consecutive rows, in one call.
+func (db *database[K, V]) expectMany(ctx context.Context, c *cache[K, V], keys []K, first int64) error {
+	rows, err := c.getMany(ctx, keys)
+	for i, k := range keys {
+		if v, ok := rows[k]; err != nil || !ok || db.shape.id(v) != first+int64(i) {
+			return badRead(first+int64(i), err)
+		}
 	}
 	return nil
 }

@@ -5,42 +5,18 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"math/rand/v2"
 	"reflect"
 	"sync/atomic"
-	"time"
 
 	goccy "github.com/goccy/go-json"
-	"github.com/google/uuid"
 
 	"github.com/tiercache/tiercache/internal/value"
 )
-
-type account struct {
-	ID               uuid.UUID
-	Email, Name      string
-	Active           bool
-	Created, Updated time.Time
-	Deleted          *time.Time
-}
-
-func newAccount(n int) account {
-	at := time.Unix(1_700_000_000+int64(n), 123_456_000).UTC()
-	return account{uuid.NewMD5(uuid.Nil, []byte{byte(n)}), fmt.Sprintf("user%d@example.com", n), "Ada Lovelace", true, at, at.Add(time.Hour), nil}
-}
 
 // decodeValues compares the default codec with the fastest JSON decoder that we know of.
 func decodeValues(ctx context.Context, b *bench) (table, error) {
 	if len(b.entrants(tiercache)) == 0 {
 		return table{}, nil
-	}
-	accounts, embedding, r := make([]account, 100), make([]float64, 768), rand.New(rand.NewPCG(1, 2))
-	for i := range accounts {
-		accounts[i] = newAccount(i)
-	}
-	for i := range embedding {
-		embedding[i] = r.NormFloat64()
 	}
 	t := table{
 		title: "Decoding", about: "One goroutine decodes one value again and again, with the default codec and with goccy/go-json.",
@@ -48,9 +24,9 @@ func decodeValues(ctx context.Context, b *bench) (table, error) {
 	}
 	err := errors.Join(
 		compareDecoders(ctx, b, &t, "an order", newOrder(42, 7)),
-		compareDecoders(ctx, b, &t, "a row", accounts[0]),
-		compareDecoders(ctx, b, &t, "100 rows", accounts),
-		compareDecoders(ctx, b, &t, "768 floats", embedding),
+		compareDecoders(ctx, b, &t, "a row", accounts.row(42, 0)),
+		compareDecoders(ctx, b, &t, "100 rows", accountLists(100).row(42, 0)),
+		compareDecoders(ctx, b, &t, "768 floats", embeddings(768).row(42, 0)),
 	)
 	return t, err
 }

@@ -21,6 +21,7 @@ const (
 	redisCache       = "go-redis/cache"
 	goZero           = "go-zero"
 	goRedis          = "go-redis"
+	goRedisPipelined = "go-redis, AutoPipeline"
 	rueidisPlain     = "rueidis"
 	rueidisTracking  = "rueidis, client-side cache"
 	// These two show how much of a difference is the decoder's.
@@ -62,6 +63,7 @@ func (s setup[K, V]) withOurDecoder() setup[K, V] {
 type cache[K key, V any] struct {
 	get        func(context.Context, K) (V, error)
 	getMany    func(context.Context, []K) (map[K]V, error) // Nil if there is no such call.
+	set        func(context.Context, K, V) error           // Nil if there is no such call.
 	invalidate func(context.Context, K) error
 	stats      func() tiered.Stats // Nil for the peers.
 	wait       func()              // Nil unless writes are buffered.
@@ -82,10 +84,39 @@ func (c *cache[K, V]) close() {
 
 // inProcess reports whether the entrant can keep rows in the process.
 func inProcess(name string) bool {
-	return !slices.Contains([]string{goZero, goRedis, rueidisPlain, goRedisOurDecoder, rueidisOurDecoder}, name)
+	return !slices.Contains([]string{goZero, goRedis, goRedisPipelined, rueidisPlain, goRedisOurDecoder, rueidisOurDecoder}, name)
 }
 
+// opener makes one instance of the named entrant.
+type opener[K key, V any] func(ctx context.Context, name string, s setup[K, V]) (*cache[K, V], error)
+
+// open is the opener of every entrant.
 func open[K key, V any](ctx context.Context, name string, s setup[K, V]) (*cache[K, V], error) {
+	switch name {
+	case bareRistretto:
+		return openRistretto(s)
+	case sturdy:
+		return openSturdyc(s), nil
+	case redisCache:
+		return openRedisCache(s), nil
+	case goZero:
+		return openGoZero(s)
+	default:
+		return openOtterToo(ctx, name, s)
+	}
+}
+
+// openOtterToo adds otter to openOnRedis.
+func openOtterToo[K key, V any](ctx context.Context, name string, s setup[K, V]) (*cache[K, V], error) {
+	if name == bareOtter {
+		return openOtter(s)
+	}
+	return openOnRedis(ctx, name, s)
+}
+
+// openOnRedis opens only tiercache and cache-aside, and so spares the seconds
+// that the other libraries take to compile for each further type.
+func openOnRedis[K key, V any](ctx context.Context, name string, s setup[K, V]) (*cache[K, V], error) {
 	switch name {
 	case tiercache:
 		return openTiercache(ctx, s, nil)
@@ -94,18 +125,10 @@ func open[K key, V any](ctx context.Context, name string, s setup[K, V]) (*cache
 		return openTiercache(ctx, s, nil)
 	case tiercacheBinary:
 		return openTiercache(ctx, s, any(orderCodec{}).(tiered.Codec[V]))
-	case bareRistretto:
-		return openRistretto(s)
-	case bareOtter:
-		return openOtter(s)
-	case sturdy:
-		return openSturdyc(s), nil
-	case redisCache:
-		return openRedisCache(s), nil
-	case goZero:
-		return openGoZero(s)
 	case goRedis:
 		return openGoRedis(s), nil
+	case goRedisPipelined:
+		return openGoRedisPipelined(s)
 	case rueidisPlain:
 		return openRueidis(s, false)
 	case rueidisTracking:

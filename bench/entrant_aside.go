@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"io"
 	"runtime"
 	"time"
 
@@ -16,6 +17,7 @@ type commands struct {
 	get     func(ctx context.Context, key string) ([]byte, error)
 	mget    func(ctx context.Context, keys []string) ([][]byte, error)
 	set     func(ctx context.Context, key string, value []byte) error
+	setMany func(ctx context.Context, keys []string, values [][]byte) error // In one pipeline.
 	del     func(ctx context.Context, key string) error
 	publish func(ctx context.Context, channel, key string) error
 	close   func()
@@ -29,16 +31,34 @@ func cacheAside[K key, V any](s setup[K, V], do commands) *cache[K, V] {
 	if s.codec != nil {
 		encode, decode = func(v *V) ([]byte, error) { return s.codec.Marshal(*v) }, s.codec.Unmarshal
 	}
+	set := func(ctx context.Context, k K, v V) error {
+		b, err := encode(&v)
+		if err != nil {
+			return err
+		}
+		return do.set(ctx, text(k), b)
+	}
 	load := func(ctx context.Context, k K, store bool) (V, error) {
 		v, err := s.db.load(ctx, k)
-		if err != nil || !store {
-			return v, err
-		}
-		b, err := encode(&v)
-		if err == nil {
-			_ = do.set(ctx, text(k), b) // The caller has its row either way.
+		if err == nil && store {
+			_ = set(ctx, k, v) // The caller has its row either way.
 		}
 		return v, err
+	}
+	loadMany := func(ctx context.Context, keys []K, rows map[K]V) error {
+		loaded, err := s.db.loadMany(ctx, keys)
+		if err != nil {
+			return err
+		}
+		names, values := make([]string, 0, len(loaded)), make([][]byte, 0, len(loaded))
+		for k, v := range loaded {
+			b, err := encode(&v)
+			if err != nil {
+				return err
+			}
+			rows[k], names, values = v, append(names, text(k)), append(values, b)
+		}
+		return do.setMany(ctx, names, values)
 	}
 	return &cache[K, V]{
 		get: func(ctx context.Context, k K) (V, error) {
@@ -55,15 +75,20 @@ func cacheAside[K key, V any](s setup[K, V], do commands) *cache[K, V] {
 			}
 			replies, err := do.mget(ctx, names)
 			rows := make(map[K]V, len(keys))
+			var missing []K
 			for i := 0; i < len(keys) && err == nil; i++ {
 				if replies[i] == nil {
-					rows[keys[i]], err = load(ctx, keys[i], true)
+					missing = append(missing, keys[i])
 				} else {
 					rows[keys[i]], err = decode(replies[i])
 				}
 			}
+			if err == nil && missing != nil {
+				err = loadMany(ctx, missing, rows)
+			}
 			return rows, err
 		},
+		set: set,
 		invalidate: func(ctx context.Context, k K) error {
 			if err := do.del(ctx, text(k)); err != nil || !s.publish {
 				return err
@@ -93,7 +118,20 @@ func decode[V any](b []byte) (v V, err error) {
 
 func openGoRedis[K key, V any](s setup[K, V]) *cache[K, V] {
 	c := dialGoRedis(s.addr, s.redisTimeout)
-	return cacheAside(s, commands{
+	return cacheAside(s, goRedisCommands(c, c))
+}
+
+func openGoRedisPipelined[K key, V any](s setup[K, V]) (*cache[K, V], error) {
+	c := dialGoRedis(s.addr, s.redisTimeout)
+	pipelined, err := c.AutoPipeline()
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return cacheAside(s, goRedisCommands(pipelined, c)), nil
+}
+
+func goRedisCommands(c redis.Cmdable, client io.Closer) commands {
+	return commands{
 		get: func(ctx context.Context, key string) ([]byte, error) { return c.Get(ctx, key).Bytes() },
 		mget: func(ctx context.Context, keys []string) ([][]byte, error) {
 			replies, err := c.MGet(ctx, keys...).Result()
@@ -105,11 +143,19 @@ func openGoRedis[K key, V any](s setup[K, V]) *cache[K, V] {
 			}
 			return values, err
 		},
-		set:     func(ctx context.Context, key string, value []byte) error { return c.Set(ctx, key, value, ttl).Err() },
+		set: func(ctx context.Context, key string, value []byte) error { return c.Set(ctx, key, value, ttl).Err() },
+		setMany: func(ctx context.Context, keys []string, values [][]byte) error {
+			pipe := c.Pipeline()
+			for i, key := range keys {
+				pipe.Set(ctx, key, values[i], ttl)
+			}
+			_, err := pipe.Exec(ctx)
+			return err
+		},
 		del:     func(ctx context.Context, key string) error { return c.Del(ctx, key).Err() },
 		publish: func(ctx context.Context, channel, key string) error { return c.Publish(ctx, channel, key).Err() },
-		close:   func() { _ = c.Close() },
-	})
+		close:   func() { _ = client.Close() },
+	}
 }
 
 // dialGoRedis returns a client on the default options, but for the timeout, if any.
@@ -178,6 +224,18 @@ func openRueidis[K key, V any](s setup[K, V], tracking bool) (*cache[K, V], erro
 		},
 		set: func(ctx context.Context, key string, value []byte) error {
 			return do(ctx, c.B().Set().Key(key).Value(rueidis.BinaryString(value)).Ex(ttl).Build()).Error()
+		},
+		setMany: func(ctx context.Context, keys []string, values [][]byte) error {
+			sets := make(rueidis.Commands, len(keys))
+			for i, key := range keys {
+				sets[i] = c.B().Set().Key(key).Value(rueidis.BinaryString(values[i])).Ex(ttl).Build()
+			}
+			for _, reply := range c.DoMulti(ctx, sets...) {
+				if err := reply.Error(); err != nil {
+					return err
+				}
+			}
+			return nil
 		},
 		del: func(ctx context.Context, key string) error { return do(ctx, c.B().Del().Key(key).Build()).Error() },
 		publish: func(ctx context.Context, channel, key string) error {

@@ -60,6 +60,7 @@ func openTiercache[K key, V any](ctx context.Context, s setup[K, V], codec tiere
 	return &cache[K, V]{
 		get:        func(ctx context.Context, k K) (V, error) { return c.Get(ctx, k) },
 		getMany:    c.GetMany,
+		set:        c.Set,
 		invalidate: func(ctx context.Context, k K) error { return c.Invalidate(ctx, k) },
 		stats:      c.Stats,
 		release:    opened.close,

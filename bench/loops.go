@@ -88,6 +88,25 @@ func readInTurn[V any](ctx context.Context, db *database[string, V], c *cache[st
 	})
 }
 
+// readNew reads keys that nobody has read, which follow the first rows.
+func readNew[K key, V any](ctx context.Context, db *database[K, V], c *cache[K, V], rows int) func(*worker) error {
+	return repeat(func(n int64) error {
+		id := int64(rows) + n
+		return db.expect(ctx, c, db.key(id), id)
+	})
+}
+
+// readBatches goes round the rows, so many to a call.
+func readBatches[V any](batch int) func(context.Context, *database[string, V], *cache[string, V], int) func(*worker) error {
+	return func(ctx context.Context, db *database[string, V], c *cache[string, V], rows int) func(*worker) error {
+		keys := db.keys(0, rows)
+		return repeat(func(n int64) error {
+			first := int(n) % (rows / batch) * batch
+			return db.expectMany(ctx, c, keys[first:first+batch], int64(first))
+		})
+	}
+}
+
 // repeat numbers operations from one counter, which all workers and rounds
 // share. It is for those that take microseconds.
 func repeat(op func(n int64) error) func(*worker) error {

@@ -80,7 +80,7 @@ func (b *bench) readContest(
 func l2Hit(workers int, targets ...target) func(context.Context, *bench) (table, error) {
 	return func(ctx context.Context, b *bench) (table, error) {
 		c, err := b.readContest(ctx, workers, b.scaled(spreadKeys), readApart, func(string, *setup[string, order]) path { return fromRedis },
-			tiercache, tiercacheBinary, goRedis, rueidisPlain, redisCache, goZero, goRedisOurDecoder, rueidisOurDecoder)
+			tiercache, tiercacheBinary, goRedis, goRedisPipelined, rueidisPlain, redisCache, goZero, goRedisOurDecoder, rueidisOurDecoder)
 		if err != nil {
 			return table{}, err
 		}
@@ -125,15 +125,13 @@ func strictHit(ctx context.Context, b *bench) (table, error) {
 func coldMiss(ctx context.Context, b *bench) (table, error) {
 	c := &contest{workers: b.crowd()}
 	defer c.close()
-	for _, name := range b.entrants(tiercache, tiercacheBinary, goRedis, rueidisPlain, sturdy, redisCache, goZero, rueidisTracking) {
+	for _, name := range b.entrants(tiercache, tiercacheBinary, goRedis, goRedisPipelined, rueidisPlain, sturdy, redisCache, goZero, rueidisTracking) {
 		s := setup[string, order]{db: newDatabase[string](orders, 0), addr: b.server.Addr(), capacity: roomFor(spreadKeys)}
-		const verified = 20
-		r, instance, err := enter(ctx, b, c, name, s, verified, anyPath)
+		r, instance, err := enter(ctx, b, c, name, s, proven, anyPath)
 		if err != nil {
 			return table{}, err
 		}
-		r.path = loadedAndStored
-		r.loop = repeat(func(n int64) error { return s.db.expect(ctx, instance, s.db.key(verified+n), verified+n) })
+		r.path, r.loop = loadedAndStored, readNew(ctx, s.db, instance, proven)
 	}
 	if err := b.run(ctx, c); err != nil {
 		return table{}, err
@@ -154,21 +152,7 @@ func getMany(ctx context.Context, b *bench) (table, error) {
 		if err != nil {
 			return table{}, err
 		}
-		keys := make([]string, batches*batch)
-		for id := range keys {
-			keys[id] = s.db.key(int64(id))
-		}
-		r.batch = batch
-		r.loop = repeat(func(n int64) error {
-			first := n % int64(batches) * batch
-			rows, err := instance.getMany(ctx, keys[first:first+batch])
-			for id := first; id < first+batch; id++ {
-				if o, ok := rows[keys[id]]; err != nil || !ok || o.ID != id {
-					return badRead(id, err)
-				}
-			}
-			return nil
-		})
+		r.batch, r.loop = batch, readBatches[order](batch)(ctx, s.db, instance, batches*batch)
 	}
 	if err := b.run(ctx, c); err != nil {
 		return table{}, err

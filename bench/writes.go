@@ -11,7 +11,7 @@ func invalidate(ctx context.Context, b *bench) (table, error) {
 	c := &contest{workers: b.crowd()}
 	defer c.close()
 	rows := max(int(b.time.Seconds()*50_000), 2*b.crowd())
-	for _, name := range b.entrants(tiercache, goRedis, rueidisPlain, redisCache, goZero) {
+	for _, name := range b.entrants(tiercache, goRedis, goRedisPipelined, rueidisPlain, redisCache, goZero) {
 		s := setup[string, order]{db: newDatabase[string](orders, 0), addr: b.server.Addr(), capacity: roomFor(rows), publish: true}
 		r, instance, err := enter(ctx, b, c, name, s, 0, deleted)
 		if err != nil {
