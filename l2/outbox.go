@@ -196,6 +196,10 @@ func (b *backend) outboxStats() *seam.OutboxStats {
 		sum.Backlog, sum.Lag = sum.Backlog+s.Backlog, max(sum.Lag, s.Lag)
 		sum.Relayed, sum.BadRows = sum.Relayed+s.Relayed, sum.BadRows+s.BadRows
 		sum.UnusedCaches, sum.Problem = append(sum.UnusedCaches, s.UnusedCaches...), cmp.Or(sum.Problem, s.Problem)
+		sum.Changes, sum.MissingTriggers = sum.Changes+s.Changes, append(sum.MissingTriggers, s.MissingTriggers...)
+		if s.LastChange.After(sum.LastChange) {
+			sum.LastChange = s.LastChange
+		}
 	}
 	return sum
 }

@@ -44,6 +44,7 @@ type inspector struct {
 type finding struct {
 	// suspect says that its caches may have old values, which must not pass for fresh.
 	suspect  bool
+	missing  bool // Its triggers miss some writes.
 	outdated bool
 	problem  error
 	// clearedFor is a shape for which this process has cleared the caches, and has failed to record that.
@@ -86,6 +87,17 @@ func (in *inspector) verdict() (suspects []string, problem error) {
 		problem = errors.Join(problem, in.findings[r.name].problem)
 	}
 	return suspects, problem
+}
+
+// unwatched returns the caches whose triggers miss some writes, sorted.
+func (in *inspector) unwatched() (caches []string) {
+	for _, r := range in.needed() {
+		if in.findings[r.name].missing {
+			caches = append(caches, r.caches()...)
+		}
+	}
+	slices.Sort(caches)
+	return slices.Compact(caches)
 }
 
 // forget is for a process that hears a relay which knows of no trouble.
@@ -171,7 +183,7 @@ func (p *process) inspectSet(ctx context.Context, r registration) error {
 		}
 	}
 
-	f := finding{shown: true, outdated: l.outdated != "", harmful: len(l.harmful(r.triggerSet)) > 0, problem: unfit, clearedFor: former.clearedFor, trace: former.trace}
+	f := finding{shown: true, missing: l.missesWrites(), outdated: l.outdated != "", harmful: len(l.harmful(r.triggerSet)) > 0, problem: unfit, clearedFor: former.clearedFor, trace: former.trace}
 	if reason := cmp.Or(l.deaf, l.outdated); reason != "" && unfit == nil {
 		f.problem = fmt.Errorf("the triggers of table %q need Install, or Prune if they are no longer wanted: %s", r.table, reason)
 	}

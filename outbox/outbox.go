@@ -57,12 +57,19 @@ type Stats struct {
 	// Backlog is about how many rows Redis lacks, and Lag is the age of the oldest.
 	Backlog int64
 	Lag     time.Duration
+	// Changes is about how many rows the outbox has got since Run began here, whoever wrote
+	// or relayed them. LastChange is when this process learned of the latest, if there is one.
+	Changes    uint64
+	LastChange time.Time
 	// Relayed counts the rows that this process has delivered. BadRows counts those
 	// among them that it could not understand, which the log describes.
 	Relayed, BadRows uint64
 	// UnusedCaches are names in recent rows that no process has a cache for. Only the
 	// relay knows them.
 	UnusedCaches []string
+	// MissingTriggers names the caches for which a watched table's triggers are gone, disabled
+	// or incomplete. Meanwhile those keep nothing fresh for longer than a second.
+	MissingTriggers []string
 	// Problem says what keeps the outbox from working, while it lasts.
 	Problem string
 }

@@ -50,12 +50,13 @@ func (o *Outbox) Run(ctx context.Context) error {
 	defer o.syncer.noteRun(runsView{})
 
 	for !link.StoreClosed() {
-		began := mono.Now()
+		began, known := mono.Now(), p.history
 		pause, err := p.step(ctx)
 		if ctx.Err() != nil {
 			return nil
 		}
 		o.syncer.noteRun(p.view())
+		o.status.notePosition(known, p.history)
 		o.status.setProblem(errors.Join(err, p.guardCaches(ctx)))
 		p.tendRepairs(ctx)
 		p.tendGate(ctx)
@@ -104,6 +105,7 @@ func (p *process) guardCaches(ctx context.Context) error {
 		deaf = p.link.Caches()
 	}
 	p.link.Suspend(append(deaf, untagged...))
+	p.status.update(func(stats *Stats) { stats.MissingTriggers = p.inspector.unwatched() })
 	p.dropMisspelt(ctx)
 	return errors.Join(problem, tagProblem)
 }

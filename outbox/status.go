@@ -28,7 +28,7 @@ func (s *status) snapshot() Stats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stats := s.stats
-	stats.UnusedCaches = slices.Clone(stats.UnusedCaches)
+	stats.UnusedCaches, stats.MissingTriggers = slices.Clone(stats.UnusedCaches), slices.Clone(stats.MissingTriggers)
 	return stats
 }
 
@@ -36,6 +36,16 @@ func (s *status) update(change func(*Stats)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	change(&s.stats)
+}
+
+// notePosition takes the highest position that this process knows of, before and after a step.
+// The first that it learns of is no change, and nor is one that a restore has taken back.
+func (s *status) notePosition(before, after history) {
+	if len(before.servers) > 0 && after.Position > before.Position {
+		s.update(func(stats *Stats) {
+			stats.Changes, stats.LastChange = stats.Changes+uint64(after.Position-before.Position), time.Now()
+		})
+	}
 }
 
 // setProblem takes the outcome of a step, which may be nil.

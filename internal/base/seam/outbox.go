@@ -89,7 +89,9 @@ type OutboxStats struct {
 	HasRelay, Relaying, Following bool
 	Backlog                       int64
 	Lag                           time.Duration
+	Changes                       uint64
+	LastChange                    time.Time
 	Relayed, BadRows              uint64
-	UnusedCaches                  []string
+	UnusedCaches, MissingTriggers []string
 	Problem                       string
 }
