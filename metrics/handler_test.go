@@ -30,7 +30,7 @@ func withHotKey(t *testing.T, key string) *tiered.Cache[string, string] {
 		if err := c.Invalidate(t.Context(), key); err != nil {
 			t.Fatal(err)
 		}
-		for range 500 {
+		for range 1000 {
 			must(c.Get(t.Context(), key))
 		}
 	}

@@ -50,3 +50,31 @@ func TestEvenTrafficHasNoHotKeys(t *testing.T) {
 		}
 	})
 }
+
+// One read in 64 is sampled, so at these rates some key always has several times its share of the samples.
+func TestSlowEvenTrafficListsNoLuckyKey(t *testing.T) {
+	for _, tc := range []struct{ perSecond, keys int }{{40, 20}, {40, 50}, {200, 20}} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newScene(t, config{})
+			s.read(tc.perSecond, keysInTurn(tc.keys))
+			for range 30 {
+				time.Sleep(10 * time.Second)
+				// Chance alone lists a key less than once in 10,000 runs.
+				if got := s.cache.Stats().MostRead; len(got) > 0 {
+					t.Fatalf("%d keys share %d reads a second evenly, and the most read are %+v", tc.keys, tc.perSecond, got)
+				}
+			}
+		})
+	}
+}
+
+func TestHotKeyShowsUnderSlowTraffic(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newScene(t, config{})
+		s.read(40, oneKey)
+		time.Sleep(59 * time.Second)
+		if got := statusOf(t, s.page).MostRead; len(got) != 1 || got[0].Share != 1 {
+			t.Errorf("the most read are %+v, want one key", got)
+		}
+	})
+}

@@ -34,7 +34,8 @@ type Stats struct {
 	Audit *AuditStats
 	// MostRead and MostLoaded are up to ten keys each, from the last 30 to 60
 	// seconds, hottest first. A key is listed if it clearly has 1% of the traffic
-	// or more. Reads are sampled, one in 64. The audit's loads are left out.
+	// or more. Reads are sampled, one in 64, so it takes up to 2,300 to be listed.
+	// The audit's loads are left out.
 	MostRead, MostLoaded []HotKey
 	// Unstorable counts the values that stayed in this process because they hold something
 	// that cannot be stored, such as a function. A warning names the field.

@@ -15,6 +15,8 @@ const (
 	topWindow = 30 * time.Second
 	// minShare is the least share of the events that makes a key frequent.
 	minShare = 0.01
+	// minSamples is for a key that has nearly all the samples, which a few can have by chance.
+	minSamples = 10
 )
 
 // Top finds the most frequent keys of the last minute or so in constant memory.
@@ -37,7 +39,12 @@ type window struct {
 type Frequent struct {
 	Key         string
 	Rate, Share float64
+	events      float64
 }
+
+// IsPrecise is for events that are a sample. It reports whether they give Share to within
+// a sixth, as one standard deviation. With fewer, the key that leads is only the luckiest.
+func (f Frequent) IsPrecise() bool { return f.events >= max(6*6*(1-f.Share), minSamples) }
 
 // NewTop returns a Top that has seen nothing.
 func NewTop() *Top {
@@ -92,7 +99,7 @@ func (t *Top) Most(n int) []Frequent {
 	var most []Frequent
 	for hash, count := range counts {
 		if standsOut(float64(count), events) {
-			most = append(most, Frequent{keys[hash], float64(count) / seconds, float64(count) / events})
+			most = append(most, Frequent{keys[hash], float64(count) / seconds, float64(count) / events, float64(count)})
 		}
 	}
 	slices.SortFunc(most, func(a, b Frequent) int { return cmp.Compare(b.Rate, a.Rate) })
