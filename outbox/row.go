@@ -32,7 +32,8 @@ func scanRow(rows *sql.Rows) (row, error) {
 	return row{id, cache.String, kind.String, item.String}, err
 }
 
-// change returns what the row asks for, if anything. The problem says what is wrong with it.
+// change returns what the row asks for, if anything. The problem says what is wrong with it,
+// and quotes no key or tag.
 func (r row) change() (change *seam.Change, problem string) {
 	switch {
 	case !format.ValidName(r.cache):
@@ -42,11 +43,11 @@ func (r row) change() (change *seam.Change, problem string) {
 	case r.kind == kindClear:
 		return &seam.Change{All: true}, ""
 	case r.kind == kindKey && len(r.item) > maxItemLen:
-		return nil, fmt.Sprintf("key %s of cache %q is longer than %d bytes, so it cannot have been cached", keys.Quote(r.item), r.cache, maxItemLen)
+		return nil, fmt.Sprintf("the key in row %d, of cache %q, is longer than %d bytes, so it cannot have been cached", r.id, r.cache, maxItemLen)
 	case r.kind == kindKey:
 		return &seam.Change{Keys: []string{r.item}}, ""
 	case r.kind == kindTag && len(r.item) > maxItemLen:
-		return &seam.Change{All: true}, fmt.Sprintf("tag %s is longer than %d bytes, so cache %q was cleared instead", keys.Quote(r.item), maxItemLen, r.cache)
+		return &seam.Change{All: true}, fmt.Sprintf("the tag in row %d is longer than %d bytes, so cache %q was cleared instead", r.id, maxItemLen, r.cache)
 	case r.kind == kindTag:
 		return &seam.Change{Tags: []uint64{format.Hash(r.item)}}, ""
 	default:

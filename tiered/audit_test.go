@@ -68,8 +68,8 @@ func TestAuditFindsAndRepairsWritesThatWereNotInvalidated(t *testing.T) {
 		wantRead(t, c, 2, "not found")
 		wantFresh(t, c, -3, "secret")
 		wantNoWarning(t, stats)
-		if got := log.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, " key=") || strings.Contains(got, "secret") {
-			t.Errorf("the log is %q, want one line with a key and no value", got)
+		if got := log.String(); strings.Count(got, "\n") != 1 || !strings.Contains(got, " difference=") || strings.Contains(got, "key=") || strings.Contains(got, "secret") {
+			t.Errorf("the log is %q, want one line with no key and no value", got)
 		}
 	})
 }

@@ -169,7 +169,7 @@ func TestValueThatCannotBeEncodedFailsOnlyItsKey(t *testing.T) {
 		}})
 		for range 2 { // The second call would hang if the first had kept a lease.
 			got, err := c.GetMany(expiring(t, forever), []int{1, 2})
-			wantError(t, err, nil, "Codec.Marshal", `"2"`)
+			wantError(t, err, nil, "Codec.Marshal", "1 of the keys")
 			equal(t, "the values", fmt.Sprint(got), "map[1:1]")
 		}
 	})

@@ -145,7 +145,7 @@ func TestKeyOverOneKiBIsInvalidInEveryCall(t *testing.T) {
 			errorOf(c.GetMany(ctx, []string{long})), c.Invalidate(ctx, long), c.Set(ctx, long, "v"),
 			errorOf(c.Warm(ctx, func(yield func(string, error) bool) { yield(long, nil) }, tiered.WarmOptions{})),
 		} {
-			wantError(t, err, tiered.ErrInvalidKey, `"kkk`, "1025")
+			wantError(t, err, tiered.ErrInvalidKey, "1025")
 			within(t, "the error's length", len(err.Error()), 0, 300)
 		}
 		_, found := c.Peek(ctx, long)

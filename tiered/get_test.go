@@ -95,7 +95,7 @@ func TestOtherErrorsAreWrappedAndNotCached(t *testing.T) {
 		db := new(database)
 		c := with(config{Name: "orders", Load: db.load})
 		db.failWith(errDatabase)
-		wantError(t, errorOf(c.Get(t.Context(), 42)), errDatabase, `"orders"`, `"42"`)
+		wantError(t, errorOf(c.Get(t.Context(), 42)), errDatabase, `"orders"`, "loading")
 		db.failWith(nil)
 		wantRead(t, c, 42, "row 42 from loader")
 	})

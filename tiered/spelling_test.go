@@ -58,9 +58,9 @@ func TestKeyWhoseRowCameUnderAnotherSpellingFailsAlone(t *testing.T) {
 		if len(got) != 2 || failed == nil || len(failed.Failed) != 1 {
 			t.Fatalf("GetMany = %v, %v; want two rows and one error", got, err)
 		}
-		wantError(t, failed.Failed["spring"], tiered.ErrInvalidKey, `"spring"`, "Normalize")
+		wantError(t, failed.Failed["spring"], tiered.ErrInvalidKey, "Normalize")
 		got, err = c.GetMany(t.Context(), []string{"may", "MAY"}) // The one row seems to be asked for.
-		wantError(t, err, tiered.ErrInvalidKey, `"may"`)
+		wantError(t, err, tiered.ErrInvalidKey, "1 of the keys")
 		equal(t, "the row", got["MAY"], "row MAY")
 		for range 50 { // It is not cached, and says nothing about the database.
 			wantError(t, errorOf(c.Get(t.Context(), "spring")), tiered.ErrInvalidKey)

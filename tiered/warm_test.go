@@ -174,7 +174,7 @@ func TestWarmRunsInConstantMemory(t *testing.T) {
 func TestWarmPassesOverFailuresAndReturnsTheFirst(t *testing.T) {
 	bubble(t, func(t *testing.T) {
 		got, err := open(t, config{Load: failing(3, new(database).load)}).Warm(t.Context(), stream(0, 100), options{})
-		wantError(t, err, errDatabase, `"3"`)
+		wantError(t, err, errDatabase, "failed for 1 keys")
 		equal(t, "the progress", got, progress{Seen: 100, Loaded: 99, Failed: 1})
 	})
 }

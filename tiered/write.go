@@ -14,7 +14,7 @@ import (
 // ctx has already ended. If Redis fails, or ctx ends during the wait, it leaves the
 // keys in the store's journal and returns nil; a Strict cache returns ErrDeferred.
 //
-// An invalid key is named in the error, and the others are still invalidated. No
+// An invalid key is reported in the error, and the others are still invalidated. No
 // error is a reason to repeat the transaction.
 func (c *Cache[K, V]) Invalidate(ctx context.Context, keys ...K) error {
 	return c.engine.Invalidate(ctx, pointersInto(keys))

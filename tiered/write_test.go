@@ -192,11 +192,11 @@ func TestWriteReachesAnotherCacheOfItsNameOnTheSameStore(t *testing.T) {
 	})
 }
 
-func TestInvalidKeyIsNamedAndTheOthersAreInvalidated(t *testing.T) {
+func TestInvalidKeyIsReportedAndTheOthersAreInvalidated(t *testing.T) {
 	inEachTiering(t, func(t *testing.T, with func(tiered.Config[string, string]) *tiered.Cache[string, string]) {
 		c, ctx := with(tiered.Config[string, string]{}), t.Context()
 		noError(t, errors.Join(c.Set(ctx, "before", "v"), c.Set(ctx, "after", "v")))
-		wantError(t, c.Invalidate(ctx, "before", strings.Repeat("x", 1025), strings.Repeat("y", 2000), "after"), tiered.ErrInvalidKey, `"xxx`, `"yyy`)
+		wantError(t, c.Invalidate(ctx, "before", strings.Repeat("x", 1025), strings.Repeat("y", 2000), "after"), tiered.ErrInvalidKey, "1025 bytes", "2000 bytes")
 		for _, key := range []string{"before", "after"} {
 			_, found := c.Peek(ctx, key)
 			equal(t, key+" is cached", found, false)
@@ -246,7 +246,7 @@ func TestSetThatCannotBeEncodedInvalidates(t *testing.T) {
 		errCodec := errors.New("refused")
 		c := with(config{Load: new(database).load, Codec: textCodec{marshal: func(v string) error { return map[string]error{"bad": errCodec}[v] }}})
 		noError(t, c.Set(t.Context(), 1, "good"))
-		wantError(t, c.Set(t.Context(), 1, "bad"), errCodec, `"1"`)
+		wantError(t, c.Set(t.Context(), 1, "bad"), errCodec, "setting")
 		wantRead(t, c, 1, "row 1 from loader")
 	})
 }

@@ -117,7 +117,7 @@ func (w *writer) set(ctx context.Context, key any, value any) error {
 	}
 	forRedis, e, err := w.codec.Encode(entries.Key{Value: key, Text: text, Variant: id.Variant}, value, w.local.Now())
 	if err != nil { // The row has changed all the same, so the old value must go.
-		err = codecs.Wrap(fmt.Sprintf("tiered: cache %q: setting %s", w.name, keys.Quote(text)), err)
+		err = codecs.Wrap(fmt.Sprintf("tiered: cache %q: setting a key", w.name), err)
 		if invalidateErr := w.invalidate(ctx, ch); invalidateErr != nil {
 			return errors.Join(err, invalidateErr)
 		}

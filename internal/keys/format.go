@@ -45,7 +45,7 @@ func (f *Format) ID(key any) (ID, error) {
 		var buf Buffer
 		text, err := f.plan.appendParts(buf[:0], f.plan.parts, at, at)
 		if err != nil {
-			return ID{}, fmt.Errorf("%w: %s: %w", ErrInvalid, Quote(fmt.Sprint(reflect.ValueOf(key).Elem().Interface())), err)
+			return ID{}, fmt.Errorf("%w: this %v has no text: %w", ErrInvalid, f.plan.typ, err)
 		}
 		return f.textID(string(text))
 	}

@@ -35,12 +35,13 @@ type Identity struct {
 // Check returns an error that wraps ErrInvalid if text is too long for a key.
 func Check(text string) error {
 	if len(text) > MaxLen {
-		return fmt.Errorf("%w: %s is %d bytes long, and the limit is %d", ErrInvalid, Quote(text), len(text), MaxLen)
+		return fmt.Errorf("%w: it is %d bytes long, and the limit is %d", ErrInvalid, len(text), MaxLen)
 	}
 	return nil
 }
 
-// Quote returns the start of a key's text, fit for an error message.
+// Quote returns the start of a name, fit for an error message. It is not for a key or a tag:
+// those may be personal or secret, so no error and no log has them.
 func Quote(text string) string {
 	const shown = 64
 	if len(text) > shown {

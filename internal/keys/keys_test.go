@@ -89,7 +89,7 @@ func TestInvalidKeysMakeAShortError(t *testing.T) {
 	err := invalid.Err()
 	if text := err.Error(); !errors.Is(err, keys.ErrInvalid) || strings.Count(text, "is 1025 bytes long") != 10 ||
 		!strings.HasSuffix(text, "and 990 more") || len(text) > 2000 {
-		t.Errorf("error is %q, want the start of ten keys and a count of the rest", text)
+		t.Errorf("error is %q, want the lengths of ten keys and a count of the rest", text)
 	}
 }
 

@@ -60,13 +60,13 @@ func (f *findings) countWrong(w Wrong) {
 	total := f.stats.Wrong
 	f.mu.Unlock()
 
-	f.logging.Do(func() {
+	f.logging.Do(func() { // The keys are only in Stats, since they may be personal or secret.
 		logger := f.logger
 		if w.InputCache != "" {
-			logger = logger.With("input_cache", w.InputCache, "input_key", w.InputKey)
+			logger = logger.With("input_cache", w.InputCache)
 		}
 		logger.Warn("tiercache: the audit found a wrong answer, and invalidated it",
-			"key", w.Key, "difference", w.Difference, "age", w.Age.Round(time.Second), "total", total)
+			"difference", w.Difference, "age", w.Age.Round(time.Second), "total", total)
 	})
 }
 

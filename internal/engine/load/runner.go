@@ -172,14 +172,15 @@ func (r *Runner) fail(flights []*Flight, err error) {
 }
 
 // failLoad ends flights with an error from the user's code, and says what was being loaded.
+// It quotes no key, since errors get logged, and a key may be personal or secret.
 func (r *Runner) failLoad(flights []*Flight, err error) {
 	switch {
 	case r.cfg.Tasks.Context().Err() != nil:
 		r.abandon(flights)
-	case len(flights) > 1: // The keys are not named, since they may belong to different callers.
+	case len(flights) > 1:
 		r.fail(flights, fmt.Errorf("tiered: cache %q: loading %d keys: %w", r.cfg.Cache.Name, len(flights), err))
 	default:
-		r.fail(flights, codecs.Wrap(fmt.Sprintf("tiered: cache %q: loading %s", r.cfg.Cache.Name, keys.Quote(flights[0].miss.Text)), err))
+		r.fail(flights, codecs.Wrap(fmt.Sprintf("tiered: cache %q: loading a key", r.cfg.Cache.Name), err))
 	}
 }
 
