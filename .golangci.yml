@@ -241,6 +241,7 @@ linters:
             - "!${base-path}/bench/**"
             - "!${base-path}/codec/**"
             - "!${base-path}/tracing/**" # It implements the interface in internal/base/spans.
+            - "!${base-path}/cachetest/**" # It looks inside a process through internal/base/seam.
             - "!${base-path}/cmd/tiercache/**"
             - "!$test"
           deny:

@@ -48,6 +48,7 @@ type store struct {
 	backend    *backend
 	namespaces *registry
 	budgets    budgets
+	probe      *probe
 	close      func() error // Runs shutDown once, and remembers its result.
 }
 
@@ -92,6 +93,7 @@ func New(client redis.UniversalClient, cfg Config) (*Store, error) {
 	b.tasks.Go(func() { b.stranded.loop(b.tasks.Context(), b.transport) })
 
 	s := &store{backend: b, namespaces: namespaces}
+	s.probe = &probe{store: s}
 	s.close = sync.OnceValue(s.shutDown)
 	return &Store{seam.Hide[seam.Store](s)}, nil
 }

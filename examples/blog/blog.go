@@ -34,6 +34,7 @@ type blog struct {
 	http.Handler
 	sql      *sql.DB
 	isSQLite bool
+	store    *l2.Store
 	db       *table.DB
 	closers  []io.Closer
 }
@@ -71,13 +72,12 @@ func (b *blog) start(ctx context.Context, cfg config) (err error) {
 	}
 	client := redis.NewClient(options)
 	b.closers = append(b.closers, client)
-	store, err := l2.New(client, l2.Config{Logger: cfg.logger})
-	if err != nil {
+	if b.store, err = l2.New(client, l2.Config{Logger: cfg.logger}); err != nil {
 		return err
 	}
-	b.closers = append(b.closers, store)
+	b.closers = append(b.closers, b.store)
 
-	if b.db, err = table.Open(b.sql, store, tables); err != nil {
+	if b.db, err = table.Open(b.sql, b.store, tables); err != nil {
 		return err
 	}
 	b.closers = append(b.closers, b.db)

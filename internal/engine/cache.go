@@ -85,7 +85,7 @@ func (c *Cache) connect(cfg Config, keyFormat keyFormat, tier *local.Tier) error
 		staleFor := max(cfg.StaleWhileRevalidate, cfg.Fallback.Window())
 		attached := seam.Cache{
 			Name: cfg.Name, Version: version, Owner: &c.ready, Tagged: cfg.Tags != nil, FreeText: keyFormat.HasFreeText(), LoadTimeout: cfg.LoadTimeout,
-			Trust: c.l1.TTL(), Listener: here, Warn: c.warnings.Add, ReplicaLag: cfg.ReplicaLag,
+			Trust: c.l1.TTL(), Listener: here, Warn: c.warnings.Add, ReplicaLag: cfg.ReplicaLag, Probe: probe{c},
 			Lifetime: cfg.TTL + min(staleFor, math.MaxInt64-cfg.TTL), // The sum must not overflow.
 		}
 		if cfg.Normalize != nil {

@@ -40,3 +40,6 @@ func (t *Tags[T]) Last(tag uint64) T {
 
 // ForgottenUpTo returns the moment after which every added tag is remembered.
 func (t *Tags[T]) ForgottenUpTo() T { return t.forgottenUpTo }
+
+// Latest returns the latest moment that was added, or zero.
+func (t *Tags[T]) Latest() T { return max(t.newerUpTo, t.olderUpTo, t.forgottenUpTo) }

@@ -26,6 +26,7 @@ type Store interface {
 	// StartSync runs work in a goroutine of the store's, unless that is closed. Meanwhile hear,
 	// which must not block, gets what any link broadcasts.
 	StartSync(hear func(text string), work func(context.Context, SyncLink)) bool
+	Probe() StoreProbe
 }
 
 // Cache describes a cache that attaches to a store.
@@ -47,6 +48,7 @@ type Cache struct {
 	Listener Listener
 	// Owner is what Remote.Sibling returns for the cache.
 	Owner any
+	Probe CacheProbe
 	// Normalize, which may be nil, returns the text of the key that the cache uses for another.
 	Normalize func(text string) string
 	// Warn is told, in whole sentences, what keeps Redis from serving the cache well.

@@ -1,4 +1,5 @@
 // Package redistest runs real Redis servers for tests, and breaks them on request.
+// Package cachetest is its public face, so neither it nor its tests may import more than go-redis.
 //
 // [Start] runs one server, which a test can kill, freeze and restart. A [Link]
 // stands between one party and a server, and fails for that party alone. A

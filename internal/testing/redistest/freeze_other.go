@@ -2,7 +2,12 @@
 
 package redistest
 
-import "errors"
+import (
+	"errors"
+	"runtime"
+)
 
-func (*process) freeze() error { return errors.ErrUnsupported }
-func (*process) thaw() error   { return errors.ErrUnsupported }
+var errCannotFreeze = errors.New("a process cannot be frozen on " + runtime.GOOS + "; use a Link's Blackhole in its place")
+
+func (*process) freeze() error { return errCannotFreeze }
+func (*process) thaw() error   { return errCannotFreeze }

@@ -6,3 +6,6 @@ import "syscall"
 func dieWithParent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }
+
+// watch is for the systems that lack that signal.
+func watch(int) (stop func(), err error) { return func() {}, nil }

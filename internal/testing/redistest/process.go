@@ -31,7 +31,7 @@ func findBinary() (string, error) {
 	path, err := exec.LookPath(cmp.Or(os.Getenv(binaryVariable), "redis-server"))
 	if err != nil {
 		return "", fmt.Errorf("%w\ninstall Redis 7.0 or later (apt-get install redis-server, or brew install redis), "+
-			"set %s to the server's path, or run make test, which fetches one", err, binaryVariable)
+			"or set %s to the server's path", err, binaryVariable)
 	}
 	return filepath.Abs(path)
 }
@@ -71,13 +71,25 @@ func (p *process) run(started chan<- error) {
 	defer runtime.UnlockOSThread()
 	defer close(p.exited)
 
-	forking.Lock()
-	err := p.cmd.Start()
-	forking.Unlock()
+	stopWatching, err := p.fork()
 	started <- err
 	if err == nil {
 		_ = p.cmd.Wait() // being killed is the usual end
+		stopWatching()
 	}
+}
+
+func (p *process) fork() (stopWatching func(), err error) {
+	forking.Lock()
+	defer forking.Unlock()
+	if err := p.cmd.Start(); err != nil {
+		return nil, err
+	}
+	if stopWatching, err = watch(p.cmd.Process.Pid); err != nil {
+		_ = p.cmd.Process.Kill()
+		_ = p.cmd.Wait()
+	}
+	return stopWatching, err
 }
 
 func (p *process) awaitLog(path, text string) error {

@@ -169,6 +169,9 @@ func (s *Server) Freeze() {
 	s.tb.Helper()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if !s.process.alive() {
+		s.check(errors.New("it is dead, and cannot be frozen"))
+	}
 	if !s.process.frozen {
 		s.check(s.process.freeze())
 		s.process.frozen = true

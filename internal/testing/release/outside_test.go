@@ -99,18 +99,18 @@ func TestUseFromOutside(t *testing.T) {
 		user.run("go", "get", module+"/metrics@"+version)
 		for _, target := range []string{"darwin/arm64", "windows/amd64", "linux/386"} {
 			goos, goarch, _ := strings.Cut(target, "/")
-			user.with("GOOS="+goos, "GOARCH="+goarch).run("go", "build", ".", module+"/metrics")
+			user.with("GOOS="+goos, "GOARCH="+goarch).run("go", "build", ".", module+"/metrics", module+"/cachetest")
 		}
 	})
 }
 
 // go mod tidy also records what the tests of each imported package need, whatever their build tags.
 func TestUserOfTheOutboxGetsNoDatabaseDriver(t *testing.T) {
-	wantNoSum(t, driver, "tiered", "l2", "outbox", "table", "replica", "fresh", "metrics", "tracing")
+	wantNoSum(t, driver, "tiered", "l2", "outbox", "table", "replica", "fresh", "metrics", "tracing", "cachetest")
 }
 
 func TestUserOfTheDefaultCodecGetsNoOther(t *testing.T) {
-	wantNoSum(t, regexp.MustCompile(`cbor|klauspost/compress|protobuf|goccy`), "tiered", "l2", "outbox", "codec/json")
+	wantNoSum(t, regexp.MustCompile(`cbor|klauspost/compress|protobuf|goccy`), "tiered", "l2", "outbox", "codec/json", "cachetest")
 }
 
 // wantNoSum checks the go.sum of a program that imports these packages.
