@@ -82,6 +82,7 @@ func (p plan) scenarios() []scenario {
 		{"fault/slow-load", slowLoad.compare},
 		{"fault/lost-delete", lostDelete.compare},
 	}
+	all = append(all, p.survey()...)
 	if p.traces != "" {
 		all = append(all, scenario{"traces", traceHitRatios})
 	}

@@ -32,6 +32,7 @@ func TestEveryScenarioTakesItsPath(t *testing.T) {
 				t.Parallel()
 				b = newBench(t, b.plan)
 			}
+			b.server.Do("FLUSHALL") // A key that expired meanwhile would upset the counts.
 			result, err := s.run(t.Context(), b)
 			if err != nil {
 				t.Fatal(err)

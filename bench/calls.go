@@ -32,7 +32,7 @@ func valueHit[V any](s shape[V], workers int, atMost float64) comparison[string,
 func singleMiss() comparison[string, order] {
 	return comparison[string, order]{
 		title: "Cold miss", about: "Every key is new, and the database answers at once. A round ends when Redis has every key.",
-		shape: orders, open: open[string, order], targets: []target{{rueidisPlain, 1.5}}, others: []string{goRedis},
+		shape: orders, open: open[string, order], targets: []target{{rueidisPlain, 1.5}}, others: []string{goRedis, rueidisAside},
 		workers: 1, rows: proven, capacity: roomFor(spreadKeys), path: loadedAndStored, loop: readNew[string, order],
 	}
 }
@@ -73,21 +73,6 @@ func setRows(workers int) comparison[string, order] {
 	return comparison[string, order]{
 		title: "Set", about: "Each key is cached already. The peers send SET, and tell nobody. tiercache also fills its L1, and tells every process.",
 		shape: orders, open: open[string, order], targets: []target{{rueidisPlain, 1.5}}, others: []string{goRedisPipelined},
-		workers: workers, rows: spreadKeys, capacity: roomFor(spreadKeys), path: stored,
-		loop: func(ctx context.Context, db *database[string, order], c *cache[string, order], rows int) func(*worker) error {
-			probes, values := db.probes(rows), make([]order, rows)
-			for i, p := range probes {
-				values[i] = db.current(p.id)
-			}
-			return func(w *worker) error {
-				for { // Workers have keys of their own, so that no write supersedes another.
-					for i := w.index; i < rows; i += w.of {
-						if err := c.set(ctx, probes[i].key, values[i]); err != nil || w.done() {
-							return err
-						}
-					}
-				}
-			}
-		},
+		workers: workers, rows: spreadKeys, capacity: roomFor(spreadKeys), path: stored, loop: setApart,
 	}
 }

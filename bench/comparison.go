@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 
@@ -22,19 +23,20 @@ type comparison[K key, V any] struct {
 	batch    int // Keys in one operation. Zero means one.
 	noRedis  bool
 	shared   bool
+	publish  bool
 	tune     func(*database[K, V], *tiered.Config[K, V])
 
 	// path is the one that each key of an operation must take.
 	path path
-	loop func(ctx context.Context, db *database[K, V], c *cache[K, V], rows int) func(*worker) error
+	loop loop[K, V]
 }
 
+// loop returns what the workers do with an entrant that holds the first so many rows.
+type loop[K key, V any] func(ctx context.Context, db *database[K, V], c *cache[K, V], rows int) func(*worker) error
+
 func (x comparison[K, V]) run(ctx context.Context, b *bench) (table, error) {
-	c := &contest{workers: x.workers}
+	c := &contest{workers: cmp.Or(x.workers, runtime.GOMAXPROCS(0))}
 	defer c.close()
-	if c.workers == 0 {
-		c.workers = runtime.GOMAXPROCS(0)
-	}
 	names := []string{tiercache}
 	for _, goal := range x.targets {
 		names = append(names, goal.peer)
@@ -42,7 +44,7 @@ func (x comparison[K, V]) run(ctx context.Context, b *bench) (table, error) {
 	batch := max(x.batch, 1)
 	rows := max(b.scaled(x.rows), min(x.rows, c.workers*batch))
 	for _, name := range b.entrants(append(names, x.others...)...) {
-		s := setup[K, V]{db: newDatabase[K](x.shape, 0), capacity: x.capacity, shared: x.shared}
+		s := setup[K, V]{db: newDatabase[K](x.shape, 0), capacity: x.capacity, shared: x.shared, publish: x.publish}
 		if !x.noRedis {
 			s.addr = b.server.Addr()
 		}

@@ -14,13 +14,14 @@ type counts struct {
 	loads int64 // Keys that the database was asked for.
 	// Redis's own: calls of GET and MGET, calls of SET, keys found, and keys held.
 	gets, sets, found, keys int64
+	commands                int64 // Of every kind, with those in scripts.
 	redisCPU                time.Duration
 }
 
 func (c counts) since(before counts) counts {
 	return counts{
 		reads: c.reads - before.reads, loads: c.loads - before.loads, gets: c.gets - before.gets, sets: c.sets - before.sets,
-		found: c.found - before.found, keys: c.keys - before.keys, redisCPU: c.redisCPU - before.redisCPU,
+		found: c.found - before.found, keys: c.keys - before.keys, commands: c.commands - before.commands, redisCPU: c.redisCPU - before.redisCPU,
 	}
 }
 
@@ -39,6 +40,7 @@ func (b *bench) redisCounts(ctx context.Context) (counts, error) {
 		gets:     int64(first("Commandstats", "cmdstat_get") + first("Commandstats", "cmdstat_mget")),
 		sets:     int64(first("Commandstats", "cmdstat_set")),
 		found:    int64(first("Stats", "keyspace_hits")),
+		commands: int64(first("Stats", "total_commands_processed")),
 		keys:     int64(first("Keyspace", "db0")),
 		redisCPU: time.Duration((first("CPU", "used_cpu_sys") + first("CPU", "used_cpu_user")) * float64(time.Second)),
 	}, nil

@@ -22,8 +22,10 @@ const (
 	goZero           = "go-zero"
 	goRedis          = "go-redis"
 	goRedisPipelined = "go-redis, AutoPipeline"
+	goRedisTracking  = "go-redis, client-side cache"
 	rueidisPlain     = "rueidis"
 	rueidisTracking  = "rueidis, client-side cache"
+	rueidisAside     = "rueidisaside"
 	// These two show how much of a difference is the decoder's.
 	goRedisOurDecoder = "go-redis, tiercache's decoder"
 	rueidisOurDecoder = "rueidis, tiercache's decoder"
@@ -65,7 +67,7 @@ type cache[K key, V any] struct {
 	getMany    func(context.Context, []K) (map[K]V, error) // Nil if there is no such call.
 	set        func(context.Context, K, V) error           // Nil if there is no such call.
 	invalidate func(context.Context, K) error
-	stats      func() tiered.Stats // Nil for the peers.
+	tiered     *tiered.Cache[K, V] // Nil for the peers.
 	wait       func()              // Nil unless writes are buffered.
 	release    func()              // Nil if there is nothing to close.
 }
@@ -99,6 +101,8 @@ func open[K key, V any](ctx context.Context, name string, s setup[K, V]) (*cache
 		return openSturdyc(s), nil
 	case redisCache:
 		return openRedisCache(s), nil
+	case rueidisAside:
+		return openRueidisAside(s)
 	case goZero:
 		return openGoZero(s)
 	default:
@@ -127,6 +131,8 @@ func openOnRedis[K key, V any](ctx context.Context, name string, s setup[K, V]) 
 		return openTiercache(ctx, s, any(orderCodec{}).(tiered.Codec[V]))
 	case goRedis:
 		return openGoRedis(s), nil
+	case goRedisTracking:
+		return openGoRedisTracking(s), nil
 	case goRedisPipelined:
 		return openGoRedisPipelined(s)
 	case rueidisPlain:

@@ -130,6 +130,12 @@ func openGoRedisPipelined[K key, V any](s setup[K, V]) (*cache[K, V], error) {
 	return cacheAside(s, goRedisCommands(pipelined, c)), nil
 }
 
+// openGoRedisTracking has go-redis keep replies, which Redis itself invalidates.
+func openGoRedisTracking[K key, V any](s setup[K, V]) *cache[K, V] {
+	c := dialGoRedisWith(redis.Options{Addr: s.addr, ClientSideCacheConfig: &redis.ClientSideCacheConfig{MaxEntries: s.capacity}}, s.redisTimeout)
+	return cacheAside(s, goRedisCommands(c, c))
+}
+
 func goRedisCommands(c redis.Cmdable, client io.Closer) commands {
 	return commands{
 		get: func(ctx context.Context, key string) ([]byte, error) { return c.Get(ctx, key).Bytes() },
@@ -160,7 +166,12 @@ func goRedisCommands(c redis.Cmdable, client io.Closer) commands {
 
 // dialGoRedis returns a client on the default options, but for the timeout, if any.
 func dialGoRedis(addr string, timeout time.Duration) *redis.Client {
-	c := redis.NewClient(&redis.Options{Addr: addr, ContextTimeoutEnabled: timeout > 0})
+	return dialGoRedisWith(redis.Options{Addr: addr}, timeout)
+}
+
+func dialGoRedisWith(options redis.Options, timeout time.Duration) *redis.Client {
+	options.ContextTimeoutEnabled = timeout > 0
+	c := redis.NewClient(&options)
 	if timeout > 0 {
 		c.AddHook(commandTimeout(timeout))
 	}
@@ -184,24 +195,27 @@ func (commandTimeout) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.
 	return next
 }
 
+func (s setup[K, V]) rueidisOptions(tracking bool) rueidis.ClientOption {
+	connections := min(runtime.GOMAXPROCS(0), 4) // Each has a cache of its own.
+	return rueidis.ClientOption{InitAddress: []string{s.addr}, DisableCache: !tracking, CacheSizeEachConn: s.bytes() / connections}
+}
+
+func (s setup[K, V]) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	if s.redisTimeout == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, s.redisTimeout)
+}
+
 // openRueidis keeps the client's automatic pipelining. With tracking it reads
 // through DoCache, whose copies Redis itself invalidates.
 func openRueidis[K key, V any](s setup[K, V], tracking bool) (*cache[K, V], error) {
-	connections := min(runtime.GOMAXPROCS(0), 4) // Each has a cache of its own.
-	c, err := rueidis.NewClient(rueidis.ClientOption{
-		InitAddress: []string{s.addr}, DisableCache: !tracking, CacheSizeEachConn: s.bytes() / connections,
-	})
+	c, err := rueidis.NewClient(s.rueidisOptions(tracking))
 	if err != nil {
 		return nil, err
 	}
-	bound := func(ctx context.Context) (context.Context, context.CancelFunc) {
-		if s.redisTimeout == 0 {
-			return ctx, func() {}
-		}
-		return context.WithTimeout(ctx, s.redisTimeout)
-	}
 	do := func(ctx context.Context, cmd rueidis.Completed) rueidis.RedisResult {
-		ctx, cancel := bound(ctx)
+		ctx, cancel := s.bound(ctx)
 		defer cancel()
 		return c.Do(ctx, cmd)
 	}
@@ -210,7 +224,7 @@ func openRueidis[K key, V any](s setup[K, V], tracking bool) (*cache[K, V], erro
 			if !tracking {
 				return do(ctx, c.B().Get().Key(key).Build()).AsBytes()
 			}
-			ctx, cancel := bound(ctx)
+			ctx, cancel := s.bound(ctx)
 			defer cancel()
 			return c.DoCache(ctx, c.B().Get().Key(key).Cache(), ttl).AsBytes()
 		},

@@ -10,6 +10,8 @@ import (
 
 	rediscache "github.com/go-redis/cache/v9"
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
+	"github.com/redis/rueidis/rueidisaside"
 	"github.com/viccon/sturdyc"
 	zerocache "github.com/zeromicro/go-zero/core/stores/cache"
 	zeroredis "github.com/zeromicro/go-zero/core/stores/redis"
@@ -103,6 +105,34 @@ func openRedisCache[K key, V any](s setup[K, V]) *cache[K, V] {
 	}
 	out.invalidate = func(ctx context.Context, k K) error { return c.Delete(ctx, text(k)) }
 	return out
+}
+
+// openRueidisAside is the one peer that takes a lock in Redis for a miss, as tiercache takes a lease.
+// Its one deadline covers the loader too, so it gets no timeout for Redis.
+func openRueidisAside[K key, V any](s setup[K, V]) (*cache[K, V], error) {
+	c, err := rueidisaside.NewClient(rueidisaside.ClientOption{ClientOption: s.rueidisOptions(true)})
+	if err != nil {
+		return nil, err
+	}
+	text := s.db.keyText()
+	return &cache[K, V]{
+		get: func(ctx context.Context, k K) (v V, err error) {
+			stored, err := c.Get(ctx, ttl, text(k), func(ctx context.Context, _ string) (string, error) {
+				v, err := s.db.load(ctx, k)
+				if err != nil {
+					return "", err
+				}
+				b, err := encode(&v)
+				return rueidis.BinaryString(b), err
+			})
+			if err != nil {
+				return v, err
+			}
+			return decode[V]([]byte(stored))
+		},
+		invalidate: func(ctx context.Context, k K) error { return c.Del(ctx, text(k)) },
+		release:    c.Close,
+	}, nil
 }
 
 // openGoZero builds the cache as go-zero's sqlc does. It cannot be closed.

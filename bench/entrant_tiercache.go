@@ -62,7 +62,7 @@ func openTiercache[K key, V any](ctx context.Context, s setup[K, V], codec tiere
 		getMany:    c.GetMany,
 		set:        c.Set,
 		invalidate: func(ctx context.Context, k K) error { return c.Invalidate(ctx, k) },
-		stats:      c.Stats,
+		tiered:     c,
 		release:    opened.close,
 	}, nil
 }

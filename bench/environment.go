@@ -13,7 +13,7 @@ import (
 
 var reportedModules = []string{
 	"github.com/dgraph-io/ristretto/v2", "github.com/maypok86/otter/v2", "github.com/viccon/sturdyc", "github.com/go-redis/cache/v9",
-	"github.com/zeromicro/go-zero", "github.com/redis/go-redis/v9", "github.com/redis/rueidis",
+	"github.com/zeromicro/go-zero", "github.com/redis/go-redis/v9", "github.com/redis/rueidis", "github.com/redis/rueidis/rueidisaside",
 }
 
 func (b *bench) printEnvironment(w io.Writer) {

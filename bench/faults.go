@@ -13,7 +13,7 @@ import (
 )
 
 var (
-	onRedis  = []string{tiercache, sturdy, redisCache, goZero, goRedis, rueidisPlain, rueidisTracking}
+	onRedis  = []string{tiercache, sturdy, redisCache, goZero, goRedis, goRedisTracking, rueidisPlain, rueidisTracking, rueidisAside}
 	everyone = slices.Concat(onRedis, []string{bareRistretto, bareOtter})
 )
 

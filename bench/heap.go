@@ -106,7 +106,7 @@ func overfill[V any](ctx context.Context, b *bench, t *table, of shape[V], budge
 	for _, source := range []string{"the loader", "Redis"} {
 		var stats tiered.Stats
 		heap, err := weigh(ctx, tiercache, s, func(c *cache[string, V]) error {
-			defer func() { stats = c.stats() }()
+			defer func() { stats = c.tiered.Stats() }()
 			return s.db.verifyAll(ctx, c, rows)
 		})
 		switch {

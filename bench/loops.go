@@ -63,19 +63,11 @@ func hitBlobs(ctx context.Context, get func(context.Context, string) ([]byte, er
 	}
 }
 
-// readApart is the loop for reads from Redis. Workers have keys of their own,
+// readApart is the loop for reads that take longer. Workers have keys of their own,
 // so that no entrant can answer two reads with one reply.
 func readApart[V any](ctx context.Context, db *database[string, V], c *cache[string, V], rows int) func(*worker) error {
 	probes := db.probes(rows)
-	return func(w *worker) error {
-		for mine := probes[w.index*rows/w.of : (w.index+1)*rows/w.of]; ; {
-			for _, p := range mine {
-				if err := db.expect(ctx, c, p.key, p.id); err != nil || w.done() {
-					return err
-				}
-			}
-		}
-	}
+	return eachOwn(rows, func(i int) error { return db.expect(ctx, c, probes[i].key, probes[i].id) })
 }
 
 // readInTurn has all workers take keys from one cycle, so that every other key
@@ -88,6 +80,28 @@ func readInTurn[V any](ctx context.Context, db *database[string, V], c *cache[st
 	})
 }
 
+// eachOwn has each worker go round a share of the rows that is its own.
+func eachOwn(rows int, op func(i int) error) func(*worker) error {
+	return func(w *worker) error {
+		for first, end := w.index*rows/w.of, (w.index+1)*rows/w.of; ; {
+			for i := first; i < end; i++ {
+				if err := op(i); err != nil || w.done() {
+					return err
+				}
+			}
+		}
+	}
+}
+
+// setApart gives workers keys of their own, so that no write supersedes another.
+func setApart(ctx context.Context, db *database[string, order], c *cache[string, order], rows int) func(*worker) error {
+	probes, values := db.probes(rows), make([]order, rows)
+	for i, p := range probes {
+		values[i] = db.current(p.id)
+	}
+	return eachOwn(rows, func(i int) error { return c.set(ctx, probes[i].key, values[i]) })
+}
+
 // readNew reads keys that nobody has read, which follow the first rows.
 func readNew[K key, V any](ctx context.Context, db *database[K, V], c *cache[K, V], rows int) func(*worker) error {
 	return repeat(func(n int64) error {
@@ -97,7 +111,7 @@ func readNew[K key, V any](ctx context.Context, db *database[K, V], c *cache[K, 
 }
 
 // readBatches goes round the rows, so many to a call.
-func readBatches[V any](batch int) func(context.Context, *database[string, V], *cache[string, V], int) func(*worker) error {
+func readBatches[V any](batch int) loop[string, V] {
 	return func(ctx context.Context, db *database[string, V], c *cache[string, V], rows int) func(*worker) error {
 		keys := db.keys(0, rows)
 		return repeat(func(n int64) error {

@@ -19,8 +19,15 @@ func l1Hit[K key](kind string, keys int) func(context.Context, *bench) (table, e
 		c := &contest{workers: runtime.GOMAXPROCS(0)}
 		defer c.close()
 		rows := b.scaled(keys)
-		for _, name := range b.entrants(tiercache, tiercacheCopying, bareRistretto, bareOtter, sturdy, redisCache, rueidisTracking) {
+		for _, name := range b.entrants(tiercache, tiercacheCopying, bareRistretto, bareOtter, sturdy, redisCache, goRedisTracking, rueidisTracking) {
 			s := setup[K, order]{db: newDatabase[K](orders, 0), addr: b.server.Addr(), capacity: roomFor(spreadKeys), shared: true}
+			if name == goRedisTracking { // The invalidation that follows a SET of its own could arrive in a timed round.
+				plain := openGoRedis(s)
+				c.add(plain.close)
+				if err := s.db.verifyAll(ctx, plain, rows); err != nil {
+					return table{}, err
+				}
+			}
 			r, instance, err := enter(ctx, b, c, name, s, rows, fromL1)
 			if err != nil {
 				return table{}, err
@@ -39,8 +46,8 @@ func l1Hit[K key](kind string, keys int) func(context.Context, *bench) (table, e
 		}
 		t := c.results("L1 hit, "+kind+", "+spread,
 			fmt.Sprintf("%d goroutines. Each entrant is read through its loading call, with Redis behind it if it can use one. "+
-				"tiercache has Shared, as ristretto, otter and sturdyc copy nothing. By default it copies, and go-redis/cache and rueidis decode. "+
-				"sturdyc, go-redis/cache and rueidis take only strings, so an integer is formatted for them on each read.", c.workers),
+				"tiercache has Shared, as ristretto, otter and sturdyc copy nothing. By default it copies, and those that keep what Redis sent decode it. "+
+				"Those and sturdyc take only strings, so an integer is formatted for them on each read.", c.workers),
 			target{bareRistretto, 1}, target{bareOtter, 1}, target{sturdy, 0.7}, target{redisCache, 0.1})
 		t.dropColumns("Redis CPU") // No entrant sent it anything.
 		t.judgeTime(c.find(tiercacheCopying), c.find(redisCache), 0.125)
@@ -56,12 +63,10 @@ func bareLoop[K key](ctx context.Context) *runner {
 	return &runner{name: harnessOnly, loop: hitOrders(ctx, get, make([]probe[K], 1024)), path: fromL1, batch: 1, loaded: new(atomic.Int64)}
 }
 
-type readLoop func(context.Context, *database[string, order], *cache[string, order], int) func(*worker) error
-
 // readContest has each entrant read so many cached orders. adjust changes
 // the setup of one that has no L1, and says which path the reads must take.
 func (b *bench) readContest(
-	ctx context.Context, workers, rows int, loop readLoop, adjust func(string, *setup[string, order]) path, names ...string,
+	ctx context.Context, workers, rows int, loop loop[string, order], adjust func(string, *setup[string, order]) path, names ...string,
 ) (*contest, error) {
 	c := &contest{workers: workers}
 	defer c.close()
@@ -125,7 +130,7 @@ func strictHit(ctx context.Context, b *bench) (table, error) {
 func coldMiss(ctx context.Context, b *bench) (table, error) {
 	c := &contest{workers: b.crowd()}
 	defer c.close()
-	for _, name := range b.entrants(tiercache, tiercacheBinary, goRedis, goRedisPipelined, rueidisPlain, sturdy, redisCache, goZero, rueidisTracking) {
+	for _, name := range b.entrants(tiercache, tiercacheBinary, goRedis, goRedisPipelined, rueidisPlain, sturdy, redisCache, goZero, rueidisTracking, rueidisAside) {
 		s := setup[string, order]{db: newDatabase[string](orders, 0), addr: b.server.Addr(), capacity: roomFor(spreadKeys)}
 		r, instance, err := enter(ctx, b, c, name, s, proven, anyPath)
 		if err != nil {
@@ -137,7 +142,7 @@ func coldMiss(ctx context.Context, b *bench) (table, error) {
 		return table{}, err
 	}
 	return c.results("Cold miss, "+goroutines(b.crowd()),
-		"Every key is new, and the database answers at once, one key to a call. Only tiercache takes a lease. "+
+		"Every key is new, and the database answers at once, one key to a call. Only tiercache and rueidisaside take a lease. "+
 			"The entrants that have an L1 fill it too, and a round ends when Redis has every key.", target{goRedis, 1}), nil
 }
 

@@ -56,7 +56,7 @@ func zipfWithWrites(ctx context.Context, b *bench) (table, error) {
 	rows := b.scaled(spreadKeys)
 	trace := zipf(1, rows, b.scaled(1<<20))
 	var all []*mixed
-	for _, name := range b.entrants(tiercache, tiercacheBinary, sturdy, redisCache, rueidisTracking, goRedis, rueidisPlain, goZero) {
+	for _, name := range b.entrants(tiercache, tiercacheBinary, sturdy, redisCache, goRedisTracking, rueidisTracking, rueidisAside, goRedis, rueidisPlain, goZero) {
 		m := &mixed{db: newDatabase[string](orders, rows)}
 		s := setup[string, order]{db: m.db, addr: b.server.Addr(), capacity: roomFor(rows)}
 		r, first, err := enter(ctx, b, c, name, s, rows, anyPath)
