@@ -28,7 +28,7 @@ func (s *shop) handler() http.Handler {
 	mux.Handle("GET /{tenant}/products/{id}", route(s.getPage))
 	mux.Handle("POST /{tenant}/products/{id}", route(s.postPrice))
 	mux.Handle("POST /{tenant}", route(s.postTitle))
-	return http.MaxBytesHandler(otelhttp.NewHandler(mux, "shop", otelhttp.WithTracerProvider(s.traces)), 4<<10)
+	return http.MaxBytesHandler(otelhttp.NewHandler(s.showOwnWrites(mux), "shop", otelhttp.WithTracerProvider(s.traces)), 4<<10)
 }
 
 func (s *shop) getPage(w http.ResponseWriter, r *http.Request) error {
@@ -36,11 +36,7 @@ func (s *shop) getPage(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	get := s.pages.Get
-	if _, err := r.Cookie("wrote"); err == nil {
-		get = s.pages.GetStrict // This instance may not have heard of the user's write yet.
-	}
-	page, err := get(r.Context(), key)
+	page, err := s.pages.Get(r.Context(), key)
 	if err != nil {
 		return err
 	}
@@ -61,7 +57,6 @@ func (s *shop) postPrice(w http.ResponseWriter, r *http.Request) error {
 	if err := s.setPrice(r.Context(), key, cents); err != nil {
 		return err
 	}
-	http.SetCookie(w, &http.Cookie{Name: "wrote", Value: "1", Path: "/", MaxAge: 10, HttpOnly: true})
 	http.Redirect(w, r, r.URL.Path, http.StatusSeeOther)
 	return nil
 }
@@ -74,7 +69,7 @@ func (s *shop) postTitle(w http.ResponseWriter, r *http.Request) error {
 	if err := s.rename(r.Context(), r.PathValue("tenant"), title); err != nil {
 		return err
 	}
-	w.WriteHeader(http.StatusAccepted) // The pages follow within a second.
+	w.WriteHeader(http.StatusNoContent)
 	return nil
 }
 

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -41,15 +40,14 @@ func (s *shop) loadProducts(ctx context.Context, keys []productKey) (map[product
 	return found, err
 }
 
-// setPrice invalidates for itself, although the table is watched. The outbox takes up
-// to a second, and the seller's next request may come sooner.
+// setPrice invalidates nothing, since the table is watched and the middleware calls Sync.
 func (s *shop) setPrice(ctx context.Context, key productKey, cents int64) error {
-	// A statement that its caller abandoned could commit after the invalidation.
+	// A statement that its caller abandoned could commit after that Sync.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	result, err := s.pool.Exec(ctx, "UPDATE products SET cents = $3 WHERE tenant = $1 AND id = $2", key.Tenant, key.ID, cents)
 	if err == nil && result.RowsAffected() == 0 {
 		return tiered.ErrNotFound
 	}
-	return errors.Join(err, s.products.Invalidate(ctx, key))
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"log"
+	"net/http"
 	"slices"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	"gorm.io/gorm"
 	"gorm.io/gorm/logger"
 
+	"github.com/tiercache/tiercache/fresh"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/limiter"
 	"github.com/tiercache/tiercache/outbox"
@@ -51,6 +53,8 @@ type shop struct {
 	orm  *gorm.DB
 	box  *outbox.Outbox
 
+	showOwnWrites func(http.Handler) http.Handler
+
 	products *tiered.Cache[productKey, product]
 	sellers  *tiered.Cache[string, seller]
 	pages    *tiered.Cache[productKey, string]
@@ -78,6 +82,9 @@ func open(ctx context.Context, cfg config) (_ *shop, err error) {
 	}
 	s.box, err = outbox.New(s.db, store, outbox.Config{Dialect: outbox.Postgres})
 	if err != nil {
+		return nil, err
+	}
+	if s.showOwnWrites, err = fresh.Middleware(fresh.Config{Sync: s.box.Sync}); err != nil {
 		return nil, err
 	}
 	if err := s.box.Install(ctx, watches...); err != nil {

@@ -99,11 +99,11 @@ func TestAGORMTransactionInvalidatesOnlyIfItCommits(t *testing.T) {
 			}
 
 			// The outbox keeps its order, so whatever came before this commit has arrived too.
-			f.a.post("/tools", "title=Nuts+%26+<Bolts>", http.StatusAccepted)
+			f.a.post("/tools", "title=Nuts+%26+<Bolts>", http.StatusNoContent)
 			f.awaitPage("/tools/products/1", "Nuts &amp; &lt;Bolts&gt;")
 			f.wantPage("/tea/products/1", "The Tea Shop")
 
-			f.a.post("/tea", "title=Leaves", http.StatusAccepted)
+			f.a.post("/tea", "title=Leaves", http.StatusNoContent)
 			f.awaitPage("/tea/products/1", "Leaves")
 		})
 	}
