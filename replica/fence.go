@@ -72,7 +72,7 @@ func (f *Fence) Read(ctx context.Context, read func(context.Context, Querier) er
 
 // readReplica reports false if the read is left to the primary.
 func (f *Fence) readReplica(ctx context.Context, read func(context.Context, Querier) error) (answered bool, err error) {
-	s := newSession(ctx, f.replica, f.cfg)
+	s := newSession(ctx, f.replica, f.positions, f.cfg)
 	defer s.close()
 	// A read that gives up early says nothing about the servers.
 	isTelling := func() bool { return ctx.Err() == nil && !s.isHurried }

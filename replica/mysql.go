@@ -41,7 +41,7 @@ var owner = regexp.MustCompile(`#\d+`)
 // gtidSet is MySQL's position. It names each commit, so it holds across failovers.
 type gtidSet string
 
-func (set gtidSet) isReached(ctx context.Context, replica *sql.Tx) (reached bool, err error) {
+func (set gtidSet) isReached(ctx context.Context, replica *sql.Tx, _ *positions) (reached bool, err error) {
 	err = replica.QueryRowContext(ctx, "SELECT GTID_SUBSET(?, @@global.gtid_executed)", string(set)).Scan(&reached)
 	return reached, err
 }
@@ -72,7 +72,7 @@ func parseDomains(list string) (map[uint64]gtid, error) {
 
 // isReached does not use MASTER_GTID_WAIT, which compares only the numbers. After a failover, a
 // replica may have higher ones from the former primary, and lack the commits of the new one.
-func (p domainPosition) isReached(ctx context.Context, replica *sql.Tx) (bool, error) {
+func (p domainPosition) isReached(ctx context.Context, replica *sql.Tx, primary *positions) (bool, error) {
 	var list string
 	if err := replica.QueryRowContext(ctx, "SELECT @@global.gtid_slave_pos").Scan(&list); err != nil {
 		return false, err
@@ -81,9 +81,26 @@ func (p domainPosition) isReached(ctx context.Context, replica *sql.Tx) (bool, e
 	if err != nil {
 		return false, err
 	}
+	isAhead := false
 	for domain, want := range p.domains {
-		if got := applied[domain]; got != want && (got.server != p.primary || got.number <= want.number) {
+		got := applied[domain]
+		if got != want && (got.server != p.primary || got.number <= want.number) {
 			return false, nil
+		}
+		isAhead = isAhead || got != want
+	}
+	if !isAhead {
+		return true, nil
+	}
+	// Another primary may have the same server ID. This one has by now reached all that its own replicas had.
+	next, err := primary.next(ctx, primary.timeout)
+	if err != nil {
+		return false, err
+	}
+	later, _ := next.(domainPosition)
+	for domain := range p.domains {
+		if applied[domain].number > later.domains[domain].number {
+			return false, errors.New("it has commits that the primary lacks")
 		}
 	}
 	return true, nil

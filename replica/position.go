@@ -11,7 +11,8 @@ import (
 type position interface {
 	// isReached reports whether a replica has every commit up to it. An error says that the
 	// server has failed, or is no replica of that primary.
-	isReached(ctx context.Context, replica *sql.Tx) (bool, error)
+	// primary can be asked for a later position.
+	isReached(ctx context.Context, replica *sql.Tx, primary *positions) (bool, error)
 }
 
 // askPosition returns a position that covers every commit which the primary has shown to anybody.

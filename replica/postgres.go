@@ -35,7 +35,7 @@ FROM pg_current_wal_insert_lsn() lsn, pg_control_system(), pg_control_init()`
 
 // isReached takes the timeline from the control file, which needs no privilege. That may name a
 // new timeline late, but never early.
-func (p walPosition) isReached(ctx context.Context, replica *sql.Tx) (bool, error) {
+func (p walPosition) isReached(ctx context.Context, replica *sql.Tx, _ *positions) (bool, error) {
 	const query = `SELECT pg_is_in_recovery(), system_identifier, greatest(timeline_id, min_recovery_end_timeline), coalesce(pg_last_wal_replay_lsn() - '0/0', 0)::bigint
 FROM pg_control_system(), pg_control_checkpoint(), pg_control_recovery()`
 	var isStandby bool

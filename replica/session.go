@@ -21,11 +21,12 @@ var errNoAnswer = errors.New("no answer in time")
 // position was checked is the one that is read, and READ COMMITTED so that the read's snapshot is
 // taken after the check.
 type session struct {
-	ctx    context.Context
-	cancel context.CancelCauseFunc
-	close  func() // It rolls the transaction back, if that has not ended.
-	db     *sql.DB
-	tx     *sql.Tx
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	close   func() // It rolls the transaction back, if that has not ended.
+	db      *sql.DB
+	tx      *sql.Tx
+	primary *positions
 
 	timeout, wait time.Duration
 	isHurried     bool // Its caller has so little time left that a healthy server may be too slow.
@@ -33,8 +34,8 @@ type session struct {
 }
 
 // newSession leaves the primary half of ctx's time, whatever hangs.
-func newSession(ctx context.Context, db *sql.DB, cfg Config) *session {
-	s := &session{db: db, timeout: cfg.Timeout, wait: cfg.Wait}
+func newSession(ctx context.Context, db *sql.DB, primary *positions, cfg Config) *session {
+	s := &session{db: db, primary: primary, timeout: cfg.Timeout, wait: cfg.Wait}
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	s.close = func() { s.cancel(nil) }
 	if deadline, ok := ctx.Deadline(); ok {
@@ -68,11 +69,11 @@ func (s *session) await(target, missed position) (caughtUp bool, err error) {
 	if s.tx, err = s.db.BeginTx(s.ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted, ReadOnly: true}); err != nil {
 		return false, err
 	}
-	if caughtUp, err = target.isReached(s.ctx, s.tx); caughtUp || err != nil {
+	if caughtUp, err = target.isReached(s.ctx, s.tx, s.primary); caughtUp || err != nil {
 		return caughtUp, err
 	}
 	if missed != nil {
-		if isNear, err := missed.isReached(s.ctx, s.tx); !isNear {
+		if isNear, err := missed.isReached(s.ctx, s.tx, s.primary); !isNear {
 			return false, err
 		}
 	}
@@ -80,7 +81,7 @@ func (s *session) await(target, missed position) (caughtUp bool, err error) {
 	giveUp := time.Now().Add(s.wait)
 	for pause := firstPause; !caughtUp && err == nil && time.Now().Before(giveUp); pause = min(2*pause, longestPause) {
 		task.Sleep(s.ctx, min(pause, time.Until(giveUp)))
-		caughtUp, err = target.isReached(s.ctx, s.tx)
+		caughtUp, err = target.isReached(s.ctx, s.tx, s.primary)
 	}
 	return caughtUp, err
 }

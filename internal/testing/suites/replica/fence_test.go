@@ -64,9 +64,12 @@ func TestMariaDB(t *testing.T) {
 		version := p.inStep(t)
 		var position string
 		must(t, p.db.QueryRowContext(t.Context(), "SELECT @@gtid_binlog_pos").Scan(&position))
-		p.replica.Admin("STOP SLAVE", "SET GLOBAL gtid_slave_pos = '0-9-1000000'")
-		p.mustWrite(t)
-		p.fence(t, replica.Config{Timeout: time.Minute}).want(version + 1)
+		p.replica.Admin("STOP SLAVE")
+		for i, server := range []string{"9", "1"} { // The second is this primary's ID, and every server's default.
+			p.replica.Admin("SET GLOBAL gtid_slave_pos = '0-" + server + "-1000000'")
+			p.mustWrite(t)
+			p.fence(t, replica.Config{Timeout: time.Minute}).want(version + i + 1)
+		}
 		p.replica.Admin("SET GLOBAL gtid_slave_pos = '"+position+"'", "START SLAVE")
 	})
 	t.Run("DeadReplicaFailsNoRead", p.deadReplicaFailsNoRead)
