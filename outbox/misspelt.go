@@ -96,8 +96,11 @@ var misspeltTag = classTag(kindKey, "!")
 // typedItems finds a cache's misspelt keys and tags. It is safe for concurrent use.
 type typedItems struct {
 	patterns []pattern
-	met      *atomic.Bool
+	met      *meetings
 }
+
+// meetings says whether a cache has met a misspelt key or tag: since Run last ended those, and at all.
+type meetings struct{ lately, ever atomic.Bool }
 
 // tagsOf takes a key or a tag for misspelt only if no watch could write it as it is.
 func (t typedItems) tagsOf(kind, text string) []uint64 {
@@ -115,7 +118,8 @@ func (t typedItems) tagsOf(kind, text string) []uint64 {
 	if !found {
 		return nil
 	}
-	t.met.Store(true)
+	t.met.ever.Store(true)
+	t.met.lately.Store(true)
 	return []uint64{misspeltTag}
 }
 
@@ -123,10 +127,22 @@ func (t typedItems) tagsOf(kind, text string) []uint64 {
 func (p *process) dropMisspelt(ctx context.Context) {
 	changes := map[string]seam.Change{}
 	for cache, typed := range p.inspector.spellings.typed {
-		if typed.met.Swap(false) {
+		if typed.met.lately.Swap(false) {
 			changes[cache] = seam.Change{Tags: []uint64{misspeltTag}}
 			p.status.warnOnce("a cache is read with UUIDs or integers that are not spelled as the database writes them, so those values cannot be kept", slog.String("cache", cache))
 		}
 	}
 	p.sendAll(ctx, changes)
+}
+
+// dropMisspelt is for a round of Sync, whose rows may be those of such entries. The store keeps
+// what Redis does not take, and applies it here all the same.
+func (w *syncWorker) dropMisspelt(ctx context.Context) {
+	changes := map[string]seam.Change{}
+	for cache, typed := range w.runsView().typed {
+		if typed.met.ever.Load() {
+			changes[cache] = seam.Change{Tags: []uint64{misspeltTag}}
+		}
+	}
+	w.link.Deliver(ctx, changes)
 }

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
@@ -125,7 +124,7 @@ func (p *process) noteSpellings(t triggerSet, l layout) {
 		former := classes{known.loose[w.Cache], known.typed[w.Cache]}
 		now := classes{
 			former.with(looseness{loosest(slices.Concat(w.Key, exprColumns(w.KeyExpr...))), loosest(w.tagColumns())}),
-			typedItems{known.patternsOf(w.Cache), cmp.Or(former.typed.met, new(atomic.Bool))},
+			typedItems{known.patternsOf(w.Cache), cmp.Or(former.typed.met, new(meetings))},
 		}
 		loosened := now.looseness != former.looseness
 		if loosened {

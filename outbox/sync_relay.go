@@ -61,8 +61,9 @@ type runsView struct {
 	running, relaying bool
 	relay             int64
 	followed          cursor
-	epoch             uint64               // See follower. It is zero until Run has read the table.
-	loose             map[string]looseness // It is never changed.
+	epoch             uint64                // See follower. It is zero until Run has read the table.
+	loose             map[string]looseness  // It is never changed,
+	typed             map[string]typedItems // and nor is this.
 }
 
 func (p *process) view() runsView {
@@ -73,6 +74,7 @@ func (p *process) view() runsView {
 		v.relaying, v.relay, relays = true, p.relay.id, p.relay.loose
 	}
 	v.loose = loosest(p.inspector.spellings.loose, relays)
+	v.typed = maps.Clone(p.inspector.spellings.typed)
 	return v
 }
 

@@ -48,6 +48,7 @@ type syncWorker struct {
 // serve makes a round.
 func (w *syncWorker) serve(ctx context.Context, r *syncRound) error {
 	stopSignalling := w.signalLife(ctx)
+	w.dropMisspelt(ctx)
 	delivered, err := w.deliverPatiently(ctx, r.isAwaited)
 	stopSignalling()
 	w.answer(ctx, r.asks, delivered)

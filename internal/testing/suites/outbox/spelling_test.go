@@ -139,6 +139,15 @@ func testMisspelt(t *testing.T, w *world, typ, code string) {
 			})
 		}
 	}
+	for _, want := range []string{"revoked", "valid", "lost"} {
+		w.exec("UPDATE passes SET state = '" + want + "'")
+		must(t, listener.box.Sync(t.Context()))
+		for _, cache := range []passes{cache, others[0]} {
+			if state, err := cache.Get(t.Context(), code); state != want || err != nil {
+				t.Errorf("After Sync the pass is %q, %v; want %q.", state, err, want)
+			}
+		}
+	}
 }
 
 func TestKeyThatIsNoMisspeltIntegerIsKept(t *testing.T) {
