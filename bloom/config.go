@@ -38,6 +38,10 @@ type Config[K comparable] struct {
 	// rows that were inserted without an Invalidate. The default is 10; a
 	// negative value means none.
 	VerifyRate float64
+	// Source stands for the database that Keys scans, where caches of one name may have
+	// different ones. A shared filter from another source lets every key pass, and is
+	// replaced once it is an hour old. The default is to use any.
+	Source uint32
 }
 
 // settings is a Config whose Keys yields a pointer to each key, which is valid until the next.

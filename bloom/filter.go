@@ -101,7 +101,7 @@ func (b *builtFilter) copies(head format.FilterHead) bool {
 
 // NewFilter is how package tiered makes a Filter. It is not for other callers.
 func NewFilter[K comparable](cfg Config[K]) (*Filter, error) {
-	s := settings{Capacity: cfg.Capacity, FalsePositiveRate: cfg.FalsePositiveRate, RebuildEvery: cfg.RebuildEvery, VerifyRate: cfg.VerifyRate}
+	s := settings{Capacity: cfg.Capacity, FalsePositiveRate: cfg.FalsePositiveRate, RebuildEvery: cfg.RebuildEvery, VerifyRate: cfg.VerifyRate, Source: cfg.Source}
 	if cfg.Keys != nil {
 		s.Keys = func(ctx context.Context) iter.Seq2[any, error] { return keys.Pointers(cfg.Keys(ctx)) }
 	}
@@ -125,7 +125,7 @@ func newFilter(cfg settings) (*Filter, error) {
 func (f *Filter) Check(hash uint64, now mono.Time) seam.Verdict {
 	built := f.current.Load()
 	switch {
-	case built == nil || built.has(hash):
+	case !f.denies(built, hash):
 		return seam.Pass
 	case f.state(built) == Behind:
 		return seam.Unlikely
@@ -134,6 +134,16 @@ func (f *Filter) Check(hash uint64, now mono.Time) seam.Verdict {
 	default:
 		return seam.Absent
 	}
+}
+
+// denies takes a filter that may be nil.
+func (f *Filter) denies(built *builtFilter, hash uint64) bool {
+	return built != nil && !built.has(hash) && !f.isForeign(built)
+}
+
+// isForeign reports whether built was scanned from another Source, which is the upper half of its ID.
+func (f *Filter) isForeign(built *builtFilter) bool {
+	return f.cfg.Source != 0 && built.head.ID>>32 != uint64(f.cfg.Source)
 }
 
 // takeVerify reports whether this caller should load a rejected key anyway. Of
@@ -162,7 +172,7 @@ func (f *Filter) Add(hash uint64) {
 // denied that, the key is added everywhere.
 func (f *Filter) Found(hash uint64, text string) {
 	built := f.current.Load()
-	if built == nil || built.has(hash) {
+	if !f.denies(built, hash) {
 		return
 	}
 	if f.state(built) == InSync {
@@ -234,6 +244,9 @@ func (f *Filter) Stats() Stats {
 	}
 	if problem := f.problem.Load(); problem != nil {
 		s.Problem = *problem
+	}
+	if built != nil && f.isForeign(built) {
+		s.Problem = problemForeign
 	}
 	if built == nil && f.owner.Shared != nil && f.owner.Shared.Epoch() == 0 {
 		s.Problem = problemNoRedis

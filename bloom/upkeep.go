@@ -22,6 +22,8 @@ const (
 	firstAsk = 125 * time.Millisecond
 	// checkEvery is how often the filter is checked for age and fill.
 	checkEvery = time.Second
+	// keepForeignFor keeps two sources that share a name from scanning in turns without a pause.
+	keepForeignFor = time.Hour
 )
 
 // These are the texts of Stats.Problem. An error from Keys may quote the user's
@@ -29,6 +31,7 @@ const (
 const (
 	problemNoRedis = "it is neither downloaded nor built until Redis and its feed are up"
 	problemFailed  = "the last build failed, and the log says why"
+	problemForeign = "it was built from another database, so every key passes: give each database's caches their own names"
 	problemLost    = "Redis has evicted or deleted it, so rebuilds back off: check that maxmemory leaves room for it"
 )
 
@@ -180,7 +183,7 @@ func (u *upkeep) needsRebuild(built *builtFilter, age time.Duration) bool {
 	if built.head.Scanned > int64(u.cfg.Capacity) {
 		u.neededCapacity = 2 * built.head.Scanned
 	}
-	return u.cfg.RebuildEvery > 0 && age >= u.cfg.RebuildEvery
+	return u.cfg.RebuildEvery > 0 && age >= u.cfg.RebuildEvery || u.isForeign(built) && age >= keepForeignFor
 }
 
 // startBuild calls run on a new goroutine, unless a build is running or the last
@@ -190,6 +193,9 @@ func (u *upkeep) startBuild(epoch uint64, run func(*build) error) {
 		return
 	}
 	head := newHead(max(int64(u.cfg.Capacity), u.neededCapacity), u.cfg.FalsePositiveRate)
+	if u.cfg.Source != 0 {
+		head.ID = uint64(u.cfg.Source)<<32 | head.ID>>32
+	}
 	b := &build{head: head, epoch: epoch, voids: u.voids.Load()}
 	u.building = u.tasks.Go(func() {
 		defer u.wake.Raise()

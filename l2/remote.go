@@ -22,7 +22,9 @@ func (r *remote) Detach() { r.ns.caches.remove(r.cache) }
 func (r *remote) Sibling(name string) any {
 	if ns := r.namespaces.find(name); ns != nil {
 		if caches := ns.caches.all(); len(caches) > 0 {
-			return caches[0].Owner
+			// Caches of one name may be for different databases, which their versions tell apart.
+			at := slices.IndexFunc(caches, func(c *attachedCache) bool { return c.Version == r.cache.Version })
+			return caches[max(at, 0)].Owner
 		}
 	}
 	return nil

@@ -20,7 +20,7 @@ func (p postgres) describe(ctx context.Context, c client, t triggerSet) (layout,
 	facts, err := queryAll(ctx, c, scanFact, fmt.Sprintf(`%[1]s,
 	outbox AS (SELECT oid, relnamespace, relowner, relrowsecurity, relforcerowsecurity FROM pg_class WHERE oid = %[3]s),
 	f AS (SELECT f.oid, proowner, prosrc FROM pg_proc f JOIN outbox ON pronamespace = relnamespace WHERE proname = '%[4]s'::name),
-	members AS (SELECT c.oid, relname::text AS name, relkind::text AS kind, relispartition, relowner, relfilenode, c.oid = %[2]s AS top
+	members AS (SELECT c.oid, relname::text AS name, relkind::text AS kind, relispartition, relowner, relfilenode, relrowsecurity AS secured, relforcerowsecurity AS forced, c.oid = %[2]s AS top
 		FROM family JOIN pg_class c ON c.oid = member),
 	attributes AS (SELECT attname::text AS name, attnum, atttypid, attcollation, attgenerated::text AS generated
 		FROM pg_attribute WHERE attrelid = %[2]s AND attnum > 0::smallint AND NOT attisdropped),
@@ -37,6 +37,7 @@ UNION ALL SELECT 'type', name, %[5]s, attnum::text || ' '::text || attcollation:
 UNION ALL SELECT 'mark', e.oid::text, enumlabel::text, NULL FROM pg_enum e WHERE enumtypid IN (SELECT type FROM bases)
 UNION ALL SELECT 'mark', id::text, version, NULL FROM wanted WHERE id IS NOT NULL
 UNION ALL SELECT 'file', oid::text, relfilenode::text, (SELECT sum(id::bigint)::text FROM wanted w WHERE w.oid = m.oid) FROM members m
+UNION ALL SELECT 'security', NULL, forced::text, NULL FROM members WHERE top AND secured
 UNION ALL SELECT 'function', NULL, prosrc, NULL FROM f
 UNION ALL SELECT 'refusal', name, 'is a view or a foreign table, whose rows change without a trigger', NULL FROM members WHERE kind <> 'r' AND kind <> 'p'
 UNION ALL SELECT 'deaf', name, 'lacks a trigger, or has it disabled', NULL FROM wanted WHERE coalesce(enabled <> 'O' AND enabled <> 'A', true)
@@ -67,6 +68,8 @@ UNION ALL SELECT 'outdated', name, 'has an owner who may not add a partition', N
 			l.marks = append(l.marks, vitalMark("column "+f.name, f.value+f.detail))
 		case "mark":
 			l.marks = append(l.marks, mark{name: f.name, value: f.value})
+		case "security":
+			l.marks = append(l.marks, mark{name: "row-level security", value: f.value, essential: true})
 		case "file":
 			isEmpty := "SELECT coalesce(pg_catalog.pg_relation_size(" + f.name + "::oid::regclass) = 0::bigint, false)"
 			l.marks = append(l.marks, mark{name: f.name, value: f.value + " " + f.detail, essential: true, isEmpty: isEmpty})

@@ -51,6 +51,7 @@ type relay struct {
 	express                 express
 	removeFrom              int64 // No row has a position between zero and this.
 	names                   cacheNames
+	hasRecorded             bool // It has tried to record the identity.
 
 	nextProgress, nextRenewal mono.Time
 }
@@ -89,7 +90,7 @@ func (r *relay) round(ctx context.Context) (more bool, err error) {
 		return false, errPruned
 	}
 	r.witness, r.vouched = r.history.witness, cmp.Or(r.link.RedisTime(r.history.vouched), r.vouched)
-	for _, job := range []func(context.Context, *state) (bool, error){r.sendNew, r.endDoubted, r.learnSpellings, r.sendAgain, r.report, r.removeOld} {
+	for _, job := range []func(context.Context, *state) (bool, error){r.sendNew, r.endDoubted, r.learnSpellings, r.sendAgain, r.report, r.recordIdentity, r.removeOld} {
 		hasMore, err := job(ctx, &s)
 		if err != nil {
 			return false, err

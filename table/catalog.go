@@ -15,8 +15,8 @@ type dialect interface {
 	describe(ctx context.Context, db *sql.DB, table string) (*relation, error)
 	// checkSession says why the pool's connections might read something else than what is committed.
 	checkSession(ctx context.Context, db *sql.DB, m *mistakes) error
-	// whereabouts is a query whose answer tells a database from any other, at one moment.
-	whereabouts() string
+	// settings is a query for those of a session that change which rows a clause picks, or what a time reads as.
+	settings() string
 	// isImmutable reports whether the database vouches that a function depends only on its arguments.
 	isImmutable(ctx context.Context, db *sql.DB, function string) (bool, error)
 
@@ -53,6 +53,8 @@ type column struct {
 	// kind is that of the elements if isArray is set. It is empty if no key can stand for the column.
 	kind    kind
 	isArray bool
+	// isDay says that it is a date, for which a text such as "2006-01-02" can stand.
+	isDay bool
 	// bits is the size of an integer, if the database fails a query that has a larger one.
 	bits int
 	// base is the name by which PostgreSQL casts to the type, without its domains and its length.

@@ -21,8 +21,9 @@ type Config struct {
 	// Replica takes the loads for which it has caught up, and the primary the others. No load is
 	// older than the primary was when it began. It is not for SQLite.
 	Replica *sql.DB
-	// Name tells apart the databases that share a Redis and a Prefix: up to 32 of A-Z a-z 0-9 _ -.
-	// It names the fleet's budget, and starts the name of each cache. The default is "db".
+	// Name names the fleet's budget, and starts the name of each cache: up to 32 of A-Z a-z 0-9 _ -.
+	// The default is "db". Databases that have one name on one Redis never get each other's values,
+	// but they share the ceiling and evict each other's entries.
 	Name string
 	// TTL is the longest that a value is fresh if nothing is written. The default is 1h.
 	TTL time.Duration

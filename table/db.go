@@ -28,6 +28,7 @@ type DB struct {
 	store   *l2.Store
 	box     *outbox.Outbox
 	memory  *l1.Memory
+	version int // That of every cache.
 	// loads is the fleet's ceiling. Derived values only read caches, so they take builds instead.
 	loads, builds *limiter.Limiter
 
@@ -43,7 +44,8 @@ type DB struct {
 }
 
 // Open returns a DB for db, which must reach the primary, or an error that names every invalid
-// field. It waits for neither the database nor Redis. The DB must be closed.
+// field. It asks the database which it is, so that no other can serve its values, and fails
+// if that does not answer. It does not wait for Redis. The DB must be closed.
 func Open(db *sql.DB, store *l2.Store, cfg Config) (*DB, error) {
 	cfg, err := cfg.resolve()
 	if db == nil || store == nil {
@@ -57,6 +59,9 @@ func Open(db *sql.DB, store *l2.Store, cfg Config) (*DB, error) {
 	}
 	d := &DB{cfg: cfg, dialect: dialects[cfg.Dialect], primary: db, store: store}
 	if d.box, err = outbox.New(db, store, d.outboxConfig()); err != nil {
+		return nil, err
+	}
+	if d.version, err = d.identify(); err != nil {
 		return nil, err
 	}
 	if cfg.Replica != nil {
@@ -75,7 +80,6 @@ func Open(db *sql.DB, store *l2.Store, cfg Config) (*DB, error) {
 		return nil, err
 	}
 	d.life, d.end = context.WithCancel(context.Background())
-	d.noteOpen(true)
 	return d, nil
 }
 
@@ -145,7 +149,6 @@ func (db *DB) Close() error {
 	db.mu.Lock()
 	db.end()
 	db.mu.Unlock()
-	db.noteOpen(false)
 	var errs []error
 	for _, d := range db.declared() {
 		if d.cache != nil {

@@ -79,7 +79,7 @@ func declare[K comparable, V any](d *declaration, load func(context.Context, []K
 		}
 	}
 	if d.query.Filter {
-		cfg.Bloom = &bloom.Config[K]{Keys: func(ctx context.Context) iter.Seq2[K, error] {
+		cfg.Bloom = &bloom.Config[K]{Source: uint32(d.db.version), Keys: func(ctx context.Context) iter.Seq2[K, error] {
 			return func(yield func(K, error) bool) {
 				var key K
 				if err := d.scanKeys(ctx, unsafe.Pointer(&key), func() bool { return yield(key, nil) }); err != nil {
@@ -95,7 +95,7 @@ func declare[K comparable, V any](d *declaration, load func(context.Context, []K
 func newCache[K comparable, V any](d *declaration, cfg tiered.Config[K, V]) *tiered.Cache[K, V] {
 	db := d.db
 	cfg.Name, cfg.TTL, cfg.Limiter = d.name, cmp.Or(max(d.query.TTL, 0), db.cfg.TTL), d.limiter()
-	cfg.L1, cfg.L2 = l1.Config{Memory: db.memory}, db.store
+	cfg.L1, cfg.L2, cfg.Version = l1.Config{Memory: db.memory}, db.store, db.version
 	cfg.AuditRate, cfg.Logger, cfg.Tracer = db.cfg.AuditRate, db.cfg.Logger, db.cfg.Tracer
 	c, err := tiered.New(cfg)
 	db.add(d, c, err)

@@ -19,7 +19,7 @@ func (d *declaration) scanKeys(ctx context.Context, key unsafe.Pointer, yield fu
 		return ctx.Err()
 	}
 	p := d.plan.Load()
-	columns, conditions := mapped(p.matches, func(m *match) string { return m.quoted }), p.conditions
+	columns, conditions := mapped(p.matches, (*match).asKey), p.conditions
 	texts, targets := make([]string, len(columns)), make([]any, len(columns))
 	for i, column := range columns {
 		targets[i], conditions = &texts[i], append([]string{column + " IS NOT NULL"}, conditions...)

@@ -10,6 +10,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 	"unsafe"
 )
 
@@ -74,7 +75,7 @@ func partsOf(t reflect.Type, name string, offset uintptr) (keyType, error) {
 		return keyType{part}, part.checkMethods(t)
 	}
 	if t.Kind() != reflect.Struct || part.nullable || implements[encoding.TextMarshaler](t) || implements[driver.Valuer](t) || isTime(t) {
-		return nil, fmt.Errorf("is or has a %v; use integers, strings, booleans and UUIDs, which may be nullable, or a plain struct of those", t)
+		return nil, fmt.Errorf("is or has a %v; use integers, strings, booleans and UUIDs, which may be nullable, or a plain struct of those; a date is a string such as %q", t, time.DateOnly)
 	}
 	var parts keyType
 	for f := range t.Fields() {

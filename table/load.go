@@ -67,7 +67,12 @@ func (d *declaration) loadWith(ctx context.Context, keys reflect.Value, query fu
 	if len(args) == 0 {
 		return nil
 	}
-	return d.db.read(ctx, func(ctx context.Context, conn Querier) error { return query(ctx, conn, held) })
+	return d.db.read(ctx, func(ctx context.Context, conn Querier) error {
+		if err := query(ctx, conn, held); err != nil {
+			return err
+		}
+		return p.checkGuard(ctx, conn)
+	})
 }
 
 // heldKeys returns the keys that the columns can hold, and the arguments for each.
@@ -104,7 +109,7 @@ func (p *plan) fetch(ctx context.Context, conn Querier, keys [][]any) ([]reflect
 		values[at], err = p.withRow(values[at], row)
 		return err
 	})
-	return values, err
+	return values, explainGuard(err)
 }
 
 // withRow adds a row to a key's value. Its errors have the cache halve the batch until that key is alone.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 	"unsafe"
 
@@ -35,6 +36,7 @@ var fittingColumns = map[kind][]kind{
 func (m *match) check(found *mistakes) {
 	c := m.column
 	switch isJSON := m.each && !c.isArray; {
+	case c.isDay && !m.each && m.part.kind == kindText:
 	case isJSON && m.dialect == outbox.Postgres:
 		found.add("column %q has the type %s, and on PostgreSQL a key can stand only for the elements of an array", c.name, c.typ)
 	case isJSON && (m.part.kind == kindBool || c.kind != kindJSON && c.kind != kindText), !isJSON && !slices.Contains(fittingColumns[m.part.kind], c.kind):
@@ -65,6 +67,10 @@ func (m *match) keyExpr() string {
 		return "lower(" + c + ")"
 	case m.part.kind == kindBool:
 		return "CASE WHEN " + c + " THEN '1' WHEN NOT " + c + " THEN '0' END"
+	case m.column.isDay && m.dialect == outbox.Postgres: // Its own text depends on the writer's DateStyle.
+		return "to_char(" + c + "::timestamp, 'YYYY-MM-DD')"
+	case m.column.isDay:
+		return "CAST(" + c + " AS char)"
 	case m.column.kind == kindBytes:
 		return "lower(insert(insert(insert(insert(hex(" + c + "), 9, 0, '-'), 14, 0, '-'), 19, 0, '-'), 24, 0, '-'))"
 	case m.column.padded, m.column.kind == kindUUID && m.part.kind == kindText: // These keys are respelled.
@@ -97,13 +103,26 @@ func (m *match) argument(key unsafe.Pointer) any {
 func (m *match) text(text string) any {
 	c := m.column
 	switch {
-	case c.kind == kindUUID && !isCanonicalUUID(text):
+	case c.kind == kindUUID && !isCanonicalUUID(text), c.isDay && !isDay(text):
 	case m.dialect == outbox.Postgres && strings.Contains(text, "\x00"):
 	case (m.dialect == outbox.Postgres || c.charset != "") && !utf8.ValidString(text):
 	default:
 		return text
 	}
 	return nil
+}
+
+func isDay(text string) bool {
+	day, err := time.Parse(time.DateOnly, text)
+	return err == nil && day.Year() > 0
+}
+
+// asKey returns SQL for the column's value as a key has it.
+func (m *match) asKey() string {
+	if m.column.isDay {
+		return strings.ReplaceAll(m.keyExpr(), "{"+m.column.name+"}", m.quoted)
+	}
+	return m.quoted
 }
 
 func (m *match) integer(v reflect.Value) any {

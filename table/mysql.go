@@ -27,6 +27,8 @@ func (mysql) parameter(m *match, bind func() string) string {
 		return "CAST(" + bind() + " AS SIGNED)"
 	case c.kind == kindUUID:
 		return "CAST(" + bind() + " AS UUID)"
+	case c.isDay:
+		return "CAST(" + bind() + " AS DATE)"
 	case c.charset == "":
 		return "CAST(" + bind() + " AS BINARY)"
 	case c.charset == "utf8mb4":
@@ -71,7 +73,7 @@ func (mysql) checkSession(ctx context.Context, db *sql.DB, m *mistakes) error {
 	})
 }
 
-func (mysql) whereabouts() string { return "SELECT CONCAT_WS(' ', DATABASE(), @@hostname, @@port)" }
+func (mysql) settings() string { return "SELECT @@session.time_zone" }
 
 // isImmutable does not believe DETERMINISTIC, which such a function may be while it reads a table.
 func (mysql) isImmutable(context.Context, *sql.DB, string) (bool, error) { return false, nil }
@@ -99,6 +101,7 @@ func (mysql) describe(ctx context.Context, db *sql.DB, table string) (*relation,
 		if c.kind = mysqlKinds[name]; c.typ == "binary(16)" {
 			c.kind = kindBytes
 		}
+		c.isDay = name == "date"
 		c.loose = c.kind == kindText && c.collation != "" && !strings.HasSuffix(c.collation, "_nopad_bin") && !strings.HasSuffix(c.collation, "_0900_bin")
 		r.columns = append(r.columns, c)
 		return err

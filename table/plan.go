@@ -202,6 +202,7 @@ func (p *planner) checkKey(ctx context.Context) {
 			return
 		}
 		p.found.addIf(p.holdsBlobs(ctx, m), "column %q holds blobs, which SQLite finds by no text or UUID", m.column.name)
+		p.found.addIf(p.holdsTimes(ctx, m), "column %q holds more than a date such as 2006-01-02, and so no key would find its rows", m.column.name)
 		p.found.addIf(m.loose && p.query.Filter, "column %q finds a row by several spellings, of which a Filter would know only one", m.column.name)
 	}
 	if p.shape == shapeRow && p.matches != nil {
@@ -215,6 +216,14 @@ func (p *planner) holdsBlobs(ctx context.Context, m *match) (isBlob bool) {
 		_ = p.db.primary.QueryRowContext(ctx, "SELECT typeof("+m.quoted+") = 'blob' FROM "+m.table+" LIMIT 1").Scan(&isBlob)
 	}
 	return isBlob && !m.each
+}
+
+// holdsTimes is like holdsBlobs. SQLite's drivers write a time.Time with its clock and its zone.
+func (p *planner) holdsTimes(ctx context.Context, m *match) (isOther bool) {
+	if m.dialect == outbox.SQLite && m.column.isDay {
+		_ = p.db.primary.QueryRowContext(ctx, "SELECT "+m.quoted+" IS NOT date("+m.quoted+") FROM "+m.table+" LIMIT 1").Scan(&isOther)
+	}
+	return isOther
 }
 
 func (p *planner) setWatch() {

@@ -43,8 +43,8 @@ func (postgres) equals(m *match, value func() string) string {
 
 func (postgres) checkSession(context.Context, *sql.DB, *mistakes) error { return nil }
 
-func (postgres) whereabouts() string {
-	return "SELECT concat_ws(' ', current_database(), current_schemas(false), date_part('epoch', pg_postmaster_start_time()))"
+func (postgres) settings() string {
+	return "SELECT concat_ws(' ', current_setting('TimeZone'), current_setting('DateStyle'))"
 }
 
 func (postgres) isImmutable(ctx context.Context, db *sql.DB, function string) (is bool, err error) {
@@ -71,7 +71,7 @@ func (p postgres) describe(ctx context.Context, db *sql.DB, table string) (*rela
 		c, name := new(column), ""
 		err := rows.Scan(&c.name, &c.typ, &name, &c.base, &c.isArray, &c.virtual, &c.loose)
 		c.kind, c.bits = postgresKinds[name], map[string]int{"int2": 16, "int4": 32, "int8": 64}[name]
-		c.ignoresCase, c.padded = name == "citext", name == "bpchar"
+		c.ignoresCase, c.padded, c.isDay = name == "citext", name == "bpchar", name == "date"
 		r.columns = append(r.columns, c)
 		return err
 	})

@@ -36,9 +36,7 @@ func (sqlite) equals(m *match, value func() string) string {
 	return m.subject() + " = " + value()
 }
 
-func (sqlite) whereabouts() string {
-	return "SELECT file FROM pragma_database_list WHERE name = 'main'"
-}
+func (sqlite) settings() string { return "SELECT ''" }
 
 func (sqlite) checkSession(context.Context, *sql.DB, *mistakes) error     { return nil }
 func (sqlite) isImmutable(context.Context, *sql.DB, string) (bool, error) { return false, nil }
@@ -51,6 +49,7 @@ func (s sqlite) describe(ctx context.Context, db *sql.DB, table string) (*relati
 		if c.kind = sqliteKind(c.typ); inKey > 0 {
 			r.addIndexPart("", []token{{quotedName, c.name}}, nil)
 		}
+		c.isDay = strings.EqualFold(c.typ, "date")
 		r.columns = append(r.columns, c)
 		return err
 	})

@@ -54,7 +54,7 @@ func (db *DB) Start(ctx context.Context) error {
 // check returns the plans, in an order that does not depend on that of the declarations.
 func (db *DB) check(ctx context.Context) (plans []*plan, err error) {
 	var session mistakes
-	if err := errors.Join(db.dialect.checkSession(ctx, db.primary, &session), db.checkTwins(ctx, &session)); err != nil {
+	if err := db.dialect.checkSession(ctx, db.primary, &session); err != nil {
 		return nil, fmt.Errorf("table: reading the connections' settings: %w", err)
 	}
 	errs := mapped(session, func(mistake error) error { return fmt.Errorf("table: %w", mistake) })

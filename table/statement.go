@@ -28,7 +28,7 @@ func (p *plan) statementFor(keys [][]any) (query string, args []any) {
 	} else {
 		query = s.join(keys)
 	}
-	return query, s.args
+	return query + p.guard(), s.args
 }
 
 // join is for rows and counts.

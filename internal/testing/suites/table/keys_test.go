@@ -159,3 +159,25 @@ func TestOnlyTheMarkedPartOfAKeyIgnoresCase(t *testing.T) {
 		want(t, users, key{"Ab", "ANN@X"}, 2)
 	})
 }
+
+func TestDayIsAKey(t *testing.T) {
+	onEach(t, allEngines, func(t *testing.T, w *world) {
+		w.exec("CREATE TABLE totals (id integer, day date PRIMARY KEY)", "INSERT INTO totals VALUES (1, '2020-01-02')")
+		db := w.open()
+		totals := table.Row[string, int](db, ids(table.Query{Table: "totals", By: []string{"day"}, Filter: true}))
+		counts := table.Count[string](db, by("totals", "day"))
+		w.start(db)
+		must(t, totals.WaitReady(t.Context()))
+		if found, err := totals.GetMany(t.Context(), []string{"2020-01-03", "2020-01-02"}); err != nil || fmt.Sprint(found) != "map[2020-01-02:1]" {
+			t.Errorf("The totals are %v, %v.", found, err)
+		}
+		for _, other := range []string{"2020-1-2", "2020-01-02 00:00:00", "2020-02-30", "0000-01-01", "today", ""} {
+			want(t, counts, other, 0)
+		}
+		hold(t, counts, "2020-01-02", "2020-01-03")
+		w.write(db, "UPDATE totals SET day = '2020-01-03'")
+		want(t, counts, "2020-01-02", 0)
+		want(t, counts, "2020-01-03", 1)
+		want(t, totals, "2020-01-03", 1)
+	})
+}

@@ -3,6 +3,7 @@
 package table_test
 
 import (
+	"context"
 	"database/sql"
 	"fmt"
 	"math"
@@ -17,6 +18,7 @@ import (
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/outbox"
 	"github.com/tiercache/tiercache/table"
+	"github.com/tiercache/tiercache/tiered"
 )
 
 const token = "7d444840-9dc0-11d1-b245-5ffdce74fad2"
@@ -112,6 +114,43 @@ func TestPostgreSQLsOwnMistakes(t *testing.T) {
 		hold(t, users, "ANN@X")
 		w.write(db, "UPDATE users SET id = 2")
 		want(t, users, "ANN@X", 2)
+	})
+}
+
+func TestRowSecurityThatComesAfterStartEndsTheReads(t *testing.T) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
+		w.createPosts()
+		db := w.open()
+		counts, lists := table.Count[int](db, by("posts", "author_id")), table.List[int, int](db, ids(by("posts", "author_id")))
+		bypassing := table.Count[int](db, table.Query{Name: "all", Table: "posts", By: []string{"author_id"}, BypassRowSecurity: true})
+		batch := table.Batch(db, table.Query{Name: "own", Table: "posts", By: []string{"id"}}, func(context.Context, table.Querier, []int) (map[int]int, error) {
+			return map[int]int{1: 1}, nil
+		})
+		w.start(db)
+		hold(t, counts, 7)
+		redistest.Eventually(t, "the relay to look at the table", func() (known bool) {
+			must(t, w.sql.QueryRow("SELECT shape <> '' FROM tiercache_outbox_watches").Scan(&known))
+			return known
+		})
+		awaitRefusal := func(c *tiered.Cache[int, int64]) {
+			redistest.Eventually(t, "a read to be refused", func() bool {
+				_, err := c.Get(t.Context(), 7)
+				return strings.Contains(fmt.Sprint(err), "row-level security")
+			})
+		}
+
+		w.exec("ALTER TABLE posts ENABLE ROW LEVEL SECURITY")
+		_, err := lists.Get(t.Context(), 7)
+		wantLine(t, err, "row-level security")
+		_, err = batch.Get(t.Context(), 1)
+		wantLine(t, err, "row-level security")
+		awaitRefusal(counts)
+		want(t, bypassing, 7, 2)
+
+		w.exec("ALTER TABLE posts FORCE ROW LEVEL SECURITY")
+		awaitRefusal(bypassing)
+		w.exec("ALTER TABLE posts DISABLE ROW LEVEL SECURITY")
+		await(t, counts, 7, 2)
 	})
 }
 

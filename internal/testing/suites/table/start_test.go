@@ -247,33 +247,6 @@ func TestHandWrittenCacheSharesTheDBAndCloseEndsTheRest(t *testing.T) {
 	}
 }
 
-func TestTwoDatabasesOnOneStoreNeedTheirOwnNames(t *testing.T) {
-	onEach(t, engines, func(t *testing.T, w *world) {
-		shard, store := newWorld(t, w.engine), w.newStore()
-		w.createPosts()
-		shard.createPosts()
-		shard.exec("DELETE FROM posts WHERE id = 1")
-		first := w.openWith(w.sql, store)
-		counts := table.Count[int](first, by("posts", "author_id"))
-		w.start(first)
-		same := w.openWith(w.connect(w.database), store)
-		w.start(same)
-		must(t, same.Close())
-		wantLine(t, w.openWith(shard.sql, store).Start(t.Context()), "Config.Name")
-
-		second := w.openWith(shard.sql, store, func(cfg *table.Config) { cfg.Name = "shard" })
-		others := table.Count[int](second, by("posts", "author_id"))
-		w.start(second)
-		hold(t, counts, 7)
-		hold(t, others, 7)
-		want(t, others, 7, 1)
-		shard.exec("DELETE FROM posts")
-		w.write(first, "UPDATE posts SET author_id = 7")
-		want(t, counts, 7, 3)
-		await(t, others, 7, 0)
-	})
-}
-
 func TestOpenNamesEveryBadField(t *testing.T) {
 	_, err := table.Open(nil, nil, table.Config{Name: "a b", TTL: -1, MaxBytes: -1})
 	for _, part := range []string{"nil", "Dialect", "Name", "TTL", "MaxBytes"} {
