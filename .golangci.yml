@@ -260,6 +260,7 @@ linters:
             - "$all"
             - "!${base-path}/metrics/**"
             - "!${base-path}/cmd/**"
+            - "!${base-path}/examples/guide/**"
             - "!$test"
           deny:
             - pkg: github.com/prometheus/

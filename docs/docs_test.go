@@ -2,25 +2,16 @@
 package docs_test
 
 import (
+	"go/ast"
+	"go/parser"
+	"go/token"
 	"io/fs"
 	"os"
 	"path"
-	"reflect"
 	"regexp"
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/tiercache/tiercache/bloom"
-	"github.com/tiercache/tiercache/breaker"
-	"github.com/tiercache/tiercache/codec/zstd"
-	"github.com/tiercache/tiercache/fallback"
-	"github.com/tiercache/tiercache/l1"
-	"github.com/tiercache/tiercache/l2"
-	"github.com/tiercache/tiercache/limiter"
-	"github.com/tiercache/tiercache/outbox"
-	"github.com/tiercache/tiercache/table"
-	"github.com/tiercache/tiercache/tiered"
 )
 
 var (
@@ -72,8 +63,12 @@ func TestEverySnippetIsCompiledSomewhere(t *testing.T) {
 func TestEveryLinkResolvesAndEveryPageIsListed(t *testing.T) {
 	pages := files(t, ".md")
 	for page, text := range pages {
-		if strings.HasPrefix(page, "docs/") && !strings.Contains(pages["README.md"], "]("+page+")") {
-			t.Errorf("the README does not list %s", page)
+		index, entry := "README.md", page
+		if path.Dir(page) == "docs/internals" && path.Base(page) != "README.md" {
+			index, entry = "docs/internals/README.md", path.Base(page)
+		}
+		if strings.HasPrefix(page, "docs/") && !strings.Contains(pages[index], "]("+entry+")") {
+			t.Errorf("%s does not list %s", index, page)
 		}
 		for _, m := range link.FindAllStringSubmatch(anyCode.ReplaceAllString(text, ""), -1) {
 			if strings.Contains(m[1], "://") {
@@ -100,29 +95,46 @@ func anchors(page string) (slugs []string) {
 	return slugs
 }
 
-func TestOptionsListsEveryField(t *testing.T) {
-	page := files(t, ".md")["docs/options.md"]
-	row := regexp.MustCompile("(?m)^\\| `(\\w+)` \\|")
-	for _, config := range []reflect.Type{
-		reflect.TypeFor[tiered.Config[int, int]](), reflect.TypeFor[tiered.WarmOptions](),
-		reflect.TypeFor[l1.Config](), reflect.TypeFor[l2.Config](),
-		reflect.TypeFor[zstd.Config](), reflect.TypeFor[outbox.Config](), reflect.TypeFor[table.Config](), reflect.TypeFor[table.Query](),
-		reflect.TypeFor[limiter.Config](), reflect.TypeFor[limiter.MiddlewareConfig](),
-		reflect.TypeFor[breaker.Config](), reflect.TypeFor[bloom.Config[int]](), reflect.TypeFor[fallback.Policy[int, int]](),
-	} {
-		name, _, _ := strings.Cut(config.String(), "[")
-		_, section, _ := strings.Cut(page, "## "+name+"\n")
-		section, _, _ = strings.Cut(section, "\n## ")
-		var listed, fields []string
-		for _, m := range row.FindAllStringSubmatch(section, -1) {
-			listed = append(listed, m[1])
+// options.md leaves the fields to their comments, so each must have one.
+func TestOptionsLinksEachConfigAndEachFieldIsDescribed(t *testing.T) {
+	page, found := files(t, ".md")["docs/options.md"], 0
+	notForUsers := regexp.MustCompile(`^(bench|cmd|examples|internal)/|_test\.go$`)
+	isConfig := regexp.MustCompile(`^([A-Z]\w*)?(Config|Options|Policy|Query|Watch)$`)
+	for name, text := range files(t, ".go") {
+		if notForUsers.MatchString(name) {
+			continue
 		}
-		for field := range config.Fields() {
-			fields = append(fields, field.Name)
+		file, err := parser.ParseFile(token.NewFileSet(), name, text, parser.ParseComments)
+		if err != nil {
+			t.Fatal(err)
 		}
-		slices.Sort(listed)
-		if slices.Sort(fields); !slices.Equal(listed, fields) {
-			t.Errorf("options.md lists %v for %s, whose fields are %v", listed, name, fields)
+		for node := range ast.Preorder(file) {
+			spec, ok := node.(*ast.TypeSpec)
+			if !ok || !isConfig.MatchString(spec.Name.Name) {
+				continue
+			}
+			found++
+			config := file.Name.Name + "." + spec.Name.Name
+			if !strings.Contains(page, "[`"+config+"`](../"+name+")") {
+				t.Errorf("options.md does not link %s to %s", config, name)
+			}
+			for node := range ast.Preorder(spec.Type) {
+				if fields, ok := node.(*ast.StructType); ok {
+					wantComments(t, config, fields)
+				}
+			}
+		}
+	}
+	if found == 0 {
+		t.Fatal("found no type with settings")
+	}
+}
+
+func wantComments(t *testing.T, config string, fields *ast.StructType) {
+	t.Helper()
+	for _, field := range fields.Fields.List {
+		if field.Doc == nil && field.Comment == nil {
+			t.Errorf("the field %v of %s has no comment", field.Names, config)
 		}
 	}
 }

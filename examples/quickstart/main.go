@@ -1,57 +1,53 @@
-// Quickstart is the README's first example: one cache in front of one table.
+// Quickstart is the README's first example: one declared table. It makes the file orders.db.
 package main
 
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"fmt"
 	"log"
 	"os"
-	"time"
 
 	"github.com/redis/go-redis/v9"
+	_ "modernc.org/sqlite"
 
 	"github.com/tiercache/tiercache/l2"
-	"github.com/tiercache/tiercache/limiter"
-	"github.com/tiercache/tiercache/tiered"
+	"github.com/tiercache/tiercache/outbox"
+	"github.com/tiercache/tiercache/table"
 )
 
 type order struct{ Status string }
 
 func main() {
 	ctx := context.Background()
-	table := map[int64]order{42: {"paid"}} // Stands for your database.
+	pool := must(sql.Open("sqlite", "orders.db?_pragma=busy_timeout(5000)"))
+	defer pool.Close()
+	must(pool.Exec("CREATE TABLE IF NOT EXISTS orders (id integer PRIMARY KEY, status text)"))
 
 	rdb := redis.NewClient(&redis.Options{Addr: cmp.Or(os.Getenv("REDIS_ADDR"), "localhost:6379")})
-	store := must(l2.New(rdb, l2.Config{})) // One for each Redis.
+	store := must(l2.New(rdb, l2.Config{}))
 	defer store.Close()
+	db := must(table.Open(pool, store, table.Config{Dialect: outbox.SQLite})) // Or Postgres, or MySQL.
+	defer db.Close()
 
-	orders := must(tiered.New(tiered.Config[int64, order]{
-		Name:    "orders",
-		TTL:     time.Hour,
-		L2:      store,
-		Limiter: must(limiter.New(limiter.Config{Rate: 500})), // One for each database.
-		Load: func(_ context.Context, id int64) (order, error) {
-			if row, ok := table[id]; ok {
-				return row, nil
-			}
-			return order{}, tiered.ErrNotFound // Or sql.ErrNoRows.
-		},
-	}))
-	defer orders.Close()
+	orders := table.Row[int64, order](db, table.Query{Table: "orders", By: []string{"id"}})
+	check(db.Start(ctx))
 
 	for _, status := range []string{"paid", "shipped"} {
-		table[42] = order{status}                          // Commit,
-		if err := orders.Invalidate(ctx, 42); err != nil { // then invalidate.
-			log.Print(err)
-		}
-		fmt.Println(orders.Get(ctx, 42)) // {paid} <nil>, then {shipped} <nil>
+		must(pool.Exec("REPLACE INTO orders VALUES (42, ?)", status)) // Any program may write.
+		check(db.Sync(ctx))                                           // Only to read that at once.
+		fmt.Println(orders.Get(ctx, 42))                              // {paid} <nil>, then {shipped} <nil>
 	}
 }
 
 func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func check(err error) {
 	if err != nil {
 		log.Fatal(err)
 	}
-	return v
 }

@@ -20,6 +20,11 @@ import (
 const (
 	module  = "github.com/tiercache/tiercache"
 	version = "v1.0.0"
+
+	// withoutDriver has the compiler make the library's generic code.
+	withoutDriver = `package main
+import "` + module + `/table"
+func main() { table.Row[int64, struct{ Status string }](nil, table.Query{}).Get(nil, 42) }`
 )
 
 var (
@@ -96,6 +101,8 @@ func TestUseFromOutside(t *testing.T) {
 		user := shell{t, t.TempDir(), env}.with("GOPROXY="+fileURL(proxy)+","+dependencies, "GONOPROXY=none")
 		useAsNewcomer(t, root, user)
 
+		// The example's SQLite would take minutes to compile for each system.
+		must(t, os.WriteFile(filepath.Join(user.dir, "main.go"), []byte(withoutDriver), 0o644))
 		user.run("go", "get", module+"/metrics@"+version)
 		for _, target := range []string{"darwin/arm64", "windows/amd64", "linux/386"} {
 			goos, goarch, _ := strings.Cut(target, "/")
@@ -151,22 +158,28 @@ func useAsNewcomer(t *testing.T, root string, user shell) {
 	}
 	must(t, os.WriteFile(filepath.Join(user.dir, "main.go"), example[1], 0o644))
 	user.run("go", "mod", "init", "example.com/shop")
-	user.run("go", "get", module+"/tiered@"+version)
+	user.run("go", "get", module+"/table@"+version)
+	user.run("go", "get", ".")
 	user.run("go", "build", "-o", "shop")
 
-	// It prints the same without Redis, and on a busy machine may rightly do without.
-	server := redistest.Start(t)
-	redistest.Eventually(t, "the example to store an entry", func() bool {
-		if got, want := user.with("REDIS_ADDR="+server.Addr()).run("./shop"), "{paid} <nil>\n{shipped} <nil>"; got != want {
+	runExample := func(redis string) {
+		if got, want := user.with("REDIS_ADDR="+redis).run("./shop"), "{paid} <nil>\n{shipped} <nil>"; got != want {
 			t.Fatalf("the example printed %q, want %q", got, want)
 		}
-		return server.Do("EXISTS", "tc:orders:42") == int64(1)
+	}
+	runExample(filepath.Join(user.dir, "absent.sock"))
+	// On a busy machine it may rightly do without Redis.
+	server := redistest.Start(t)
+	redistest.Eventually(t, "the example to store an entry", func() bool {
+		runExample(server.Addr())
+		entries, _ := server.Do("KEYS", "tc:db.orders.*:42").([]any)
+		return len(entries) == 1
 	})
 
-	linked := user.run("go", "list", "-deps", module+"/tiered", module+"/l2", module+"/limiter")
+	linked := user.run("go", "list", "-deps", module+"/table", module+"/tiered", module+"/l2", module+"/limiter")
 	for pkg := range strings.FieldsSeq(linked) {
 		if unwanted.MatchString(pkg) {
-			t.Errorf("importing tiered, l2 and limiter links %s", pkg)
+			t.Errorf("importing table, tiered, l2 and limiter links %s", pkg)
 		}
 	}
 

@@ -1,5 +1,5 @@
 // Package tags_test measures what invalidated tags cost when there are many. It
-// has only benchmarks, which docs/internals/tags.md lists.
+// has only benchmarks, which docs/performance.md lists.
 package tags_test
 
 import (
