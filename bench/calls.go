@@ -32,7 +32,7 @@ func valueHit[V any](s shape[V], workers int, atMost float64) comparison[string,
 func singleMiss() comparison[string, order] {
 	return comparison[string, order]{
 		title: "Cold miss", about: "Every key is new, and the database answers at once. A round ends when Redis has every key.",
-		shape: orders, open: open[string, order], targets: []target{{rueidisPlain, 1.5}}, others: []string{goRedis, rueidisAside},
+		shape: orders, open: open[string, order], targets: []target{{rueidisPlain, 1.5}}, others: []string{goRedis, rueidisAside, floorLeases},
 		workers: 1, rows: proven, capacity: roomFor(spreadKeys), path: loadedAndStored, loop: readNew[string, order],
 	}
 }
@@ -40,7 +40,7 @@ func singleMiss() comparison[string, order] {
 func localMiss() comparison[int64, string] {
 	return comparison[int64, string]{
 		title: "Miss without Redis", about: "Every key is a new integer, and loads a string of 100 bytes at once. L1 soon evicts. tiercache has Shared.",
-		shape: texts(100), open: open[int64, string], targets: []target{{bareOtter, 2}},
+		shape: texts(100), open: open[int64, string], targets: []target{{bareOtter, 2}}, others: []string{floorGuarded},
 		workers: 2, rows: proven, capacity: spreadKeys, noRedis: true, shared: true, path: loadedOnly, loop: readNew[int64, string],
 	}
 }
@@ -57,7 +57,7 @@ func batchMiss(batch int) comparison[string, order] {
 	return comparison[string, order]{
 		title: fmt.Sprintf("Cold GetMany of %s keys", formatCount(batch)),
 		about: "Each entrant loads the keys in one query. The peers send one MGET, and one pipeline of SETs. tiercache fills its L1 too.",
-		shape: orders, open: open[string, order], targets: []target{{rueidisPlain, 1.5}}, others: []string{goRedis},
+		shape: orders, open: open[string, order], targets: []target{{rueidisPlain, 1.5}}, others: []string{goRedis, floorLeases},
 		workers: 1, rows: proven, capacity: roomFor(spreadKeys), batch: batch, path: loadedAndStored,
 		tune: func(db *database[string, order], cfg *tiered.Config[string, order]) { cfg.LoadMany = db.loadMany },
 		loop: func(ctx context.Context, db *database[string, order], c *cache[string, order], rows int) func(*worker) error {
@@ -72,7 +72,7 @@ func batchMiss(batch int) comparison[string, order] {
 func setRows(workers int) comparison[string, order] {
 	return comparison[string, order]{
 		title: "Set", about: "Each key is cached already. The peers send SET, and tell nobody. tiercache also fills its L1, and tells every process.",
-		shape: orders, open: open[string, order], targets: []target{{rueidisPlain, 1.5}}, others: []string{goRedisPipelined},
+		shape: orders, open: open[string, order], targets: []target{{rueidisPlain, 1.5}}, others: []string{goRedisPipelined, floorLeasesPipelined},
 		workers: workers, rows: spreadKeys, capacity: roomFor(spreadKeys), path: stored, loop: setApart,
 	}
 }

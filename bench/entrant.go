@@ -112,10 +112,14 @@ func open[K key, V any](ctx context.Context, name string, s setup[K, V]) (*cache
 
 // openOtterToo adds otter to openOnRedis.
 func openOtterToo[K key, V any](ctx context.Context, name string, s setup[K, V]) (*cache[K, V], error) {
-	if name == bareOtter {
-		return openOtter(s)
+	switch name {
+	case bareOtter:
+		return openOtter(s, s.db.load)
+	case floorGuarded:
+		return openOtter(s, guarded(s.db.load))
+	default:
+		return openOnRedis(ctx, name, s)
 	}
-	return openOnRedis(ctx, name, s)
 }
 
 // openOnRedis opens only tiercache and cache-aside, and so spares the seconds
@@ -139,6 +143,8 @@ func openOnRedis[K key, V any](ctx context.Context, name string, s setup[K, V]) 
 		return openRueidis(s, false)
 	case rueidisTracking:
 		return openRueidis(s, true)
+	case floorLeases, floorLeasesPipelined, floorHandOff:
+		return openFloor(ctx, name, s)
 	case goRedisOurDecoder:
 		return openGoRedis(s.withOurDecoder()), nil
 	case rueidisOurDecoder:

@@ -49,12 +49,12 @@ func newRistretto[K string | int64, V any](s setup[K, V]) (*cache[K, V], error) 
 	}, nil
 }
 
-func openOtter[K key, V any](s setup[K, V]) (*cache[K, V], error) {
+func openOtter[K key, V any](s setup[K, V], load otter.LoaderFunc[K, V]) (*cache[K, V], error) {
 	c, err := otter.New(&otter.Options[K, V]{MaximumSize: s.capacity, ExpiryCalculator: otter.ExpiryWriting[K, V](ttl)})
 	if err != nil {
 		return nil, err
 	}
-	var loader otter.Loader[K, V] = otter.LoaderFunc[K, V](s.db.load)
+	var loader otter.Loader[K, V] = load
 	var bulkLoader otter.BulkLoader[K, V] = otter.BulkLoaderFunc[K, V](s.db.loadMany)
 	return &cache[K, V]{
 		get:        func(ctx context.Context, k K) (V, error) { return c.Get(ctx, k, loader) },

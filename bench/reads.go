@@ -84,8 +84,12 @@ func (b *bench) readContest(
 
 func l2Hit(workers int, targets ...target) func(context.Context, *bench) (table, error) {
 	return func(ctx context.Context, b *bench) (table, error) {
-		c, err := b.readContest(ctx, workers, b.scaled(spreadKeys), readApart, func(string, *setup[string, order]) path { return fromRedis },
-			tiercache, tiercacheBinary, goRedis, goRedisPipelined, rueidisPlain, redisCache, goZero, goRedisOurDecoder, rueidisOurDecoder)
+		names := []string{tiercache, tiercacheBinary, goRedis, goRedisPipelined, rueidisPlain, redisCache, goZero, goRedisOurDecoder, rueidisOurDecoder}
+		if workers == 1 {
+			names = append(names, floorHandOff)
+		}
+		// Without an L1, more keys would only take longer to fill.
+		c, err := b.readContest(ctx, workers, max(b.scaled(spreadKeys/4), workers), readApart, func(string, *setup[string, order]) path { return fromRedis }, names...)
 		if err != nil {
 			return table{}, err
 		}
