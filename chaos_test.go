@@ -17,6 +17,7 @@ import (
 	"go.uber.org/goleak"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tiercache/tiercache/cachetest"
 	"github.com/tiercache/tiercache/fallback"
 	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/internal/testing/heaptest"
@@ -28,8 +29,9 @@ import (
 )
 
 // This file shows each of the library's promises under real faults, in order.
-// Package harness explains the database, the processes and the traffic that the
-// tests use. The longer suites are in internal/testing/suites.
+// Redis, its faults and the checks come from package cachetest, as in a user's tests.
+// Package harness stands in for the user's service, with its database and its traffic.
+// The longer suites are in internal/testing/suites.
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
@@ -38,15 +40,48 @@ type (
 	config   = harness.Config
 )
 
-var must = harness.Must
+var (
+	must       = harness.Must
+	eventually = redistest.Eventually
+)
+
+var serverOutages = map[string]struct{ begin, end func(*cachetest.Redis) }{
+	"killed": {(*cachetest.Redis).Kill, (*cachetest.Redis).Restart},
+	"frozen": {(*cachetest.Redis).Freeze, (*cachetest.Redis).Thaw},
+}
+
+// startFleet starts n processes, each with its own link to server, and lets them settle.
+func startFleet(t *testing.T, n int, server *cachetest.Redis, db *harness.Database, s settings) (fleet []*harness.Process, links []*cachetest.Link) {
+	t.Helper()
+	for i := range n {
+		links = append(links, server.Link())
+		fleet = append(fleet, harness.StartProcess(t, links[i].Client(), db, s))
+	}
+	cachetest.Settle(t, storesOf(fleet...)...)
+	return fleet, links
+}
+
+// startOne is startFleet for one process.
+func startOne(t *testing.T, server *cachetest.Redis, db *harness.Database, s settings) *harness.Process {
+	t.Helper()
+	fleet, _ := startFleet(t, 1, server, db, s)
+	return fleet[0]
+}
+
+func storesOf(fleet ...*harness.Process) (stores []*l2.Store) {
+	for _, p := range fleet {
+		stores = append(stores, p.Store)
+	}
+	return stores
+}
 
 // P1. The database has a ceiling, whatever has failed.
 
 func TestP1ExcessIsRefused(t *testing.T) {
 	t.Parallel()
-	server, db := redistest.Start(t), harness.NewDatabase(100_000)
+	server, db := cachetest.StartRedis(t), harness.NewDatabase(100_000)
 	db.Latency = harness.FixedLatency(5 * time.Millisecond)
-	fleet := harness.StartFleet(t, 1, server, db, settings{Limiter: limiter.Config{Rate: 200, Burst: 20, MaxInFlight: 4, MaxQueue: 50}})
+	fleet, _ := startFleet(t, 1, server, db, settings{Limiter: limiter.Config{Rate: 200, Burst: 20, MaxInFlight: 4, MaxQueue: 50}})
 	server.Kill()
 
 	reads := harness.StartReads(t, fleet, 3000, harness.Uniform(100_000))
@@ -65,14 +100,14 @@ func TestP1ExcessIsRefused(t *testing.T) {
 
 // BenchmarkOutage, in internal/testing/suites/outage, measures the same case.
 func TestP1BatchesAnswerNearlyEveryReadUnderTheCeiling(t *testing.T) {
-	for name, o := range harness.ServerOutages {
+	for name, o := range serverOutages {
 		t.Run(name, func(t *testing.T) {
-			server, db, s := redistest.Start(t), harness.NewDatabase(100_000), settings{Limiter: harness.CeilingOf200, Batched: true}
+			server, db, s := cachetest.StartRedis(t), harness.NewDatabase(100_000), settings{Limiter: harness.CeilingOf200, Batched: true}
 			db.Latency, s.Limiter.MaxWait = harness.FixedLatency(5*time.Millisecond), 5*time.Second // A stalled machine is no overload.
-			fleet := harness.StartFleet(t, 1, server, db, s)
+			fleet, _ := startFleet(t, 1, server, db, s)
 			reads := harness.StartReads(t, fleet, 5000, harness.Zipf(100_000))
 			reads.AwaitMore(t, 1000)
-			o.Begin(server)
+			o.begin(server)
 			reads.AwaitMore(t, 10_000)
 			reads.Stop()
 			if answered, refused := reads.Answered.Load(), reads.Refused.Load(); refused*1000 > answered+refused {
@@ -92,9 +127,9 @@ func TestP2CallersShareOneLoad(t *testing.T) {
 	for name, want := range map[string]int{"Redis is up": 1, "Redis is down": 4} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			server, db := redistest.Start(t), harness.NewDatabase(1)
+			server, db := cachetest.StartRedis(t), harness.NewDatabase(1)
 			db.Latency = harness.FixedLatency(3 * time.Second) // Longer than the lease.
-			fleet := harness.StartFleet(t, 4, server, db, settings{Cache: config{LoadTimeout: time.Minute}, Store: harness.LongTimeout})
+			fleet, _ := startFleet(t, 4, server, db, settings{Cache: config{LoadTimeout: time.Minute}, Store: harness.LongTimeout})
 			if want > 1 {
 				server.Kill()
 			}
@@ -102,7 +137,7 @@ func TestP2CallersShareOneLoad(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			var first, others errgroup.Group
 			first.Go(func() error { _, err := fleet[0].Get(ctx, 0); return err })
-			redistest.Eventually(t, "the load to begin", func() bool { return db.LoadsOf(0) == 1 })
+			eventually(t, "the load to begin", func() bool { return db.LoadsOf(0) == 1 })
 			for i := range 4 * 50 {
 				others.Go(func() error { _, err := fleet[i%4].Get(t.Context(), 0); return err })
 			}
@@ -119,7 +154,7 @@ func TestP2CallersShareOneLoad(t *testing.T) {
 
 func TestP2HotKeyIsRebuiltOnceAndNobodyWaits(t *testing.T) {
 	t.Parallel()
-	server, db, rebuilt := redistest.Start(t), harness.NewDatabase(1), make(chan struct{})
+	server, db, rebuilt := cachetest.StartRedis(t), harness.NewDatabase(1), make(chan struct{})
 	finish := sync.OnceFunc(func() { close(rebuilt) })
 	defer finish()
 	db.Latency = func() time.Duration {
@@ -128,7 +163,7 @@ func TestP2HotKeyIsRebuiltOnceAndNobodyWaits(t *testing.T) {
 		}
 		return 0
 	}
-	fleet := harness.StartFleet(t, 4, server, db, settings{
+	fleet, _ := startFleet(t, 4, server, db, settings{
 		Cache: config{
 			TTL: time.Second, StaleWhileRevalidate: time.Hour, LoadTimeout: time.Hour,
 			Fallback: fallback.Policy[int, harness.Row]{StaleIfError: -1}, // With a fallback, a reader that had to wait would get an answer too.
@@ -139,7 +174,7 @@ func TestP2HotKeyIsRebuiltOnceAndNobodyWaits(t *testing.T) {
 	db.Update(0)
 
 	reads := harness.StartReads(t, fleet, 2000, harness.Uniform(1))
-	redistest.Eventually(t, "the rebuild to begin", func() bool { return db.LoadsOf(0) > 1 })
+	eventually(t, "the rebuild to begin", func() bool { return db.LoadsOf(0) > 1 })
 	reads.AwaitMore(t, 1000)
 	reads.Stop() // Every read has ended, and the rebuild has not.
 	if loads, refused := db.LoadsOf(0), reads.Refused.Load(); loads != 2 || refused != 0 {
@@ -163,13 +198,13 @@ func TestP2AnotherProcessTakesOverFromAKilledHolder(t *testing.T) {
 			return 0
 		}
 		p := harness.StartProcess(t, redis.NewClient(&redis.Options{Addr: addr}), db, s)
-		harness.WaitReady(t, p)
+		cachetest.Settle(t, p.Store)
 		harness.AwaitCurrent(t, p, db)
 		return
 	}
 
-	server := redistest.Start(t)
-	fleet := harness.StartFleet(t, 2, server, db, s)
+	server := cachetest.StartRedis(t)
+	fleet, _ := startFleet(t, 2, server, db, s)
 	holder := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 	holder.Env = append(os.Environ(), serverVariable+"="+server.Addr())
 	_, inErr := holder.StdinPipe()
@@ -185,7 +220,7 @@ func TestP2AnotherProcessTakesOverFromAKilledHolder(t *testing.T) {
 	defer cancel()
 	for _, p := range fleet {
 		waiters.Go(func() error { _, err := p.Get(ctx, 0); return err })
-		redistest.Eventually(t, "a wait for the lease", func() bool { return p.Stats().Loads.LeaseWaits == 1 })
+		eventually(t, "a wait for the lease", func() bool { return p.Stats().Loads.LeaseWaits == 1 })
 	}
 	if got := db.LoadsOf(0); got != 0 {
 		t.Fatalf("%d loads while the holder lived, want none", got)
@@ -203,13 +238,14 @@ func TestP2AnotherProcessTakesOverFromAKilledHolder(t *testing.T) {
 func TestP3InvalidationsWinOverSlowLoads(t *testing.T) {
 	t.Parallel()
 	const keys = 20
-	server, db := redistest.Start(t), harness.NewDatabase(keys)
-	db.Latency = harness.FixedLatency(20 * time.Millisecond)
-	fleet := harness.StartFleet(t, 3, server, db, settings{Store: harness.LongTimeout})
-	strictReader := harness.StartLinked(t, server, db, settings{Cache: config{Strict: true}, Store: harness.LongTimeout})
-	harness.WaitReady(t, strictReader)
-	strictReader.Link.Delay(10 * time.Millisecond) // Its feed lags.
-	harness.StartReads(t, append(fleet, strictReader), 2000, harness.Uniform(keys))
+	server, db := cachetest.StartRedis(t), harness.NewDatabase(keys)
+	db.Latency, db.Steady = harness.FixedLatency(20*time.Millisecond), true
+	fleet, _ := startFleet(t, 3, server, db, settings{Store: harness.LongTimeout})
+	slowLink := server.Link()
+	strictReader := harness.StartProcess(t, slowLink.Client(), db, settings{Cache: config{Strict: true}, Store: harness.LongTimeout})
+	cachetest.Settle(t, strictReader.Store)
+	slowLink.Delay(10 * time.Millisecond) // Its feed lags.
+	reads := harness.StartReads(t, append(fleet, strictReader), 2000, harness.Uniform(keys))
 
 	var writers sync.WaitGroup
 	for key := range keys {
@@ -236,20 +272,21 @@ func TestP3InvalidationsWinOverSlowLoads(t *testing.T) {
 		})
 	}
 	writers.Wait()
-	for _, p := range fleet {
-		harness.AwaitCurrent(t, p, db)
+	reads.Stop()
+	if cachetest.CheckAgreement(t, storesOf(append(fleet, strictReader)...)...) == 0 {
+		t.Error("nothing is cached")
 	}
 }
 
 func TestP3CutOffReaderTrustsItsCopyForL1TTLAtMost(t *testing.T) {
 	t.Parallel()
 	const trust = 300 * time.Millisecond
-	server, db := redistest.Start(t), harness.NewDatabase(1)
-	fleet := harness.StartFleet(t, 2, server, db, settings{Cache: config{L1: l1.Config{TTL: trust}}, Store: harness.LongTimeout})
+	server, db := cachetest.StartRedis(t), harness.NewDatabase(1)
+	fleet, links := startFleet(t, 2, server, db, settings{Cache: config{L1: l1.Config{TTL: trust}}, Store: harness.LongTimeout})
 	writer, reader := fleet[0], fleet[1]
 	harness.AwaitCurrent(t, reader, db)
 
-	reader.Link.Cut()
+	links[1].Cut()
 	db.Update(0)
 	must(t, writer.Invalidate(t.Context(), 0))
 	time.Sleep(trust)
@@ -268,8 +305,8 @@ var neverExpires = config{TTL: time.Hour, L1: l1.Config{TTL: time.Hour}}
 func TestP4OutageLosesNoInvalidation(t *testing.T) {
 	t.Parallel()
 	type setup struct {
-		server         *redistest.Server
-		writer, reader *redistest.Link
+		server         *cachetest.Redis
+		writer, reader *cachetest.Link
 	}
 	for name, outage := range map[string]func(setup) (begin, end func()){
 		"Redis is killed":                func(s setup) (_, _ func()) { return s.server.Kill, s.server.Restart },
@@ -284,16 +321,17 @@ func TestP4OutageLosesNoInvalidation(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			const watched, busy = 50, 50
-			server, db := redistest.Start(t), harness.NewDatabase(watched+busy)
-			fleet := harness.StartFleet(t, 2, server, db, settings{Cache: neverExpires})
-			writer, reader, keys := fleet[0], fleet[1], harness.Sequence(0, watched)
+			server, db := cachetest.StartRedis(t), harness.NewDatabase(watched+busy)
+			db.Steady = true
+			fleet, links := startFleet(t, 2, server, db, settings{Cache: neverExpires})
+			writer, keys := fleet[0], harness.Sequence(0, watched)
 			for _, p := range fleet {
 				harness.AwaitCurrent(t, p, db)
 			}
 			reads := harness.StartReads(t, fleet, 500, harness.Uniform(watched+busy))
 			stopWrites := harness.StartWrites(t, fleet, db, 50, func() int { return watched + harness.Uniform(busy)() })
 
-			begin, end := outage(setup{server, writer.Link, reader.Link})
+			begin, end := outage(setup{server, links[0], links[1]})
 			begin()
 			for _, key := range keys {
 				db.Update(key)
@@ -308,9 +346,10 @@ func TestP4OutageLosesNoInvalidation(t *testing.T) {
 			end()
 			reads.AwaitMore(t, 100)
 			stopWrites()
+			reads.Stop()
 
-			newcomer := harness.StartFleet(t, 1, server, db, settings{Cache: neverExpires})[0] // It sees what Redis holds.
-			for _, p := range []*harness.Process{newcomer, reader, writer} {
+			cachetest.CheckAgreement(t, storesOf(fleet...)...) // After a restart, nothing may be left.
+			for _, p := range append(fleet, startOne(t, server, db, settings{Cache: neverExpires})) {
 				harness.AwaitCurrent(t, p, db)
 			}
 		})
@@ -321,11 +360,11 @@ func TestP4OutageLosesNoInvalidation(t *testing.T) {
 // client with a pool of them that are dead and look alive.
 func TestP4DeadConnectionsDoNotDelayDelivery(t *testing.T) {
 	t.Parallel()
-	server, db, stalls := redistest.Start(t), harness.NewDatabase(1), harness.WatchStalls(t)
-	link := redistest.NewLink(t, server.Addr())
+	server, db, stalls := cachetest.StartRedis(t), harness.NewDatabase(1), harness.WatchStalls(t)
+	link := server.Link()
 	client := link.Client()
-	writer, reader := harness.StartProcess(t, client, db, settings{}), harness.StartLinked(t, server, db, settings{Cache: neverExpires})
-	harness.WaitReady(t, writer, reader)
+	writer, reader := harness.StartProcess(t, client, db, settings{}), startOne(t, server, db, settings{Cache: neverExpires})
+	cachetest.Settle(t, writer.Store)
 	harness.AwaitCurrent(t, reader, db)
 	var busy errgroup.Group // The application's own pipelines fill the pool that they share with the store.
 	for range 20 {
@@ -341,7 +380,7 @@ func TestP4DeadConnectionsDoNotDelayDelivery(t *testing.T) {
 	link.Blackhole()
 	db.Update(0)
 	must(t, writer.Invalidate(t.Context(), 0))
-	redistest.Eventually(t, "the breaker to open", writer.BreakerOpen)
+	eventually(t, "the breaker to open", writer.BreakerOpen)
 	link.Heal()
 	healed := harness.Clock()
 	harness.AwaitCurrent(t, reader, db)
@@ -354,8 +393,8 @@ func inTurn(first, second func()) func() { return func() { first(); second() } }
 
 func TestP4OverflowingJournalLosesNothingInBoundedMemory(t *testing.T) {
 	const maxJournal = 100_000 // The default.
-	server, db := redistest.Start(t), harness.NewDatabase(2*maxJournal)
-	fleet := harness.StartFleet(t, 2, server, db, settings{Cache: neverExpires, Store: harness.LongTimeout, Batched: true})
+	server, db := cachetest.StartRedis(t), harness.NewDatabase(2*maxJournal)
+	fleet, links := startFleet(t, 2, server, db, settings{Cache: neverExpires, Store: harness.LongTimeout, Batched: true})
 	writer := fleet[0]
 	var watched []int
 	for key := 0; key < 2*maxJournal; key += 100 {
@@ -365,7 +404,7 @@ func TestP4OverflowingJournalLosesNothingInBoundedMemory(t *testing.T) {
 		harness.AwaitCurrent(t, p, db, watched...)
 	}
 
-	writer.Link.Cut()
+	links[0].Cut()
 	before := int(heaptest.Live())
 	var grown [2]int
 	for half := range grown {
@@ -385,8 +424,8 @@ func TestP4OverflowingJournalLosesNothingInBoundedMemory(t *testing.T) {
 		t.Errorf("the heap grew by %d bytes for a full journal, and by %d for twice that", grown[0], grown[1])
 	}
 
-	writer.Link.Heal()
-	for _, p := range append(fleet, harness.StartFleet(t, 1, server, db, settings{Cache: neverExpires, Store: harness.LongTimeout, Batched: true})...) {
+	links[0].Heal()
+	for _, p := range append(fleet, startOne(t, server, db, settings{Cache: neverExpires, Store: harness.LongTimeout, Batched: true})) {
 		harness.AwaitCurrent(t, p, db, watched...)
 	}
 }
@@ -397,7 +436,7 @@ func TestP5ReadsOutliveRedis(t *testing.T) {
 	survives := func(t *testing.T, p *harness.Process, begin, end func()) {
 		reads := harness.StartReads(t, []*harness.Process{p}, 3000, harness.Uniform(200)) // It fails the test on a Redis error.
 		begin()
-		redistest.Eventually(t, "the breaker to open", p.BreakerOpen)
+		eventually(t, "the breaker to open", p.BreakerOpen)
 		before := reads.Answered.Load()
 		if reads.AwaitMore(t, 2000); reads.Answered.Load() == before {
 			t.Error("no read was answered while Redis was down")
@@ -408,17 +447,17 @@ func TestP5ReadsOutliveRedis(t *testing.T) {
 	}
 	// Without L1, every read feels the outage.
 	s := settings{Cache: config{L1: l1.Config{Disabled: true}}, Limiter: limiter.Config{Rate: 300, Burst: 30, MaxInFlight: 16}}
-	for name, o := range harness.ServerOutages {
+	for name, o := range serverOutages {
 		t.Run(name, func(t *testing.T) {
-			server, db := redistest.Start(t), harness.NewDatabase(200)
+			server, db := cachetest.StartRedis(t), harness.NewDatabase(200)
 			p := harness.StartProcess(t, server.Client(), db, s)
-			harness.WaitReady(t, p)
+			cachetest.Settle(t, p.Store)
 			harness.AwaitCurrent(t, p, db)
-			survives(t, p, func() { o.Begin(server) }, func() { o.End(server) })
+			survives(t, p, func() { o.begin(server) }, func() { o.end(server) })
 		})
 	}
 	t.Run("down at start", func(t *testing.T) {
-		server := redistest.Start(t)
+		server := cachetest.StartRedis(t)
 		server.Kill()
 		survives(t, harness.StartProcess(t, server.Client(), harness.NewDatabase(200), s), func() {}, server.Restart)
 	})
@@ -427,8 +466,8 @@ func TestP5ReadsOutliveRedis(t *testing.T) {
 func TestP5ReadWaitsOneTimeoutAndThenNone(t *testing.T) {
 	t.Parallel()
 	const timeout = 2 * time.Second // Long enough to tell from a busy machine.
-	server, db := redistest.Start(t), harness.NewDatabase(1000)
-	p := harness.StartFleet(t, 1, server, db, settings{Store: l2.Config{Timeout: timeout}})[0]
+	server, db := cachetest.StartRedis(t), harness.NewDatabase(1000)
+	p := startOne(t, server, db, settings{Store: l2.Config{Timeout: timeout}})
 	stalls := harness.WatchStalls(t)
 	server.Freeze()
 	within := func(ctx context.Context, limit time.Duration, key int, want error) {
@@ -445,7 +484,7 @@ func TestP5ReadWaitsOneTimeoutAndThenNone(t *testing.T) {
 	harness.StartReads(t, []*harness.Process{p}, 100, func() int { return 10 + harness.Uniform(990)() })
 	within(ctx, timeout*3/4, 0, context.DeadlineExceeded)
 	within(t.Context(), timeout*7/4, 1, nil)
-	redistest.Eventually(t, "the breaker to open", p.BreakerOpen)
+	eventually(t, "the breaker to open", p.BreakerOpen)
 	within(t.Context(), timeout*3/4, 2, nil)
 	server.Thaw()
 }
@@ -455,8 +494,8 @@ func TestP5ReadWaitsOneTimeoutAndThenNone(t *testing.T) {
 func TestP6ValueIsFreshThenStaleThenGone(t *testing.T) {
 	t.Parallel()
 	const ttl, window = time.Second, 1500 * time.Millisecond
-	server, db := redistest.Start(t), harness.NewDatabase(1)
-	fleet := harness.StartFleet(t, 2, server, db, settings{Store: harness.LongTimeout, Cache: config{
+	server, db := cachetest.StartRedis(t), harness.NewDatabase(1)
+	fleet, _ := startFleet(t, 2, server, db, settings{Store: harness.LongTimeout, Cache: config{
 		TTL: ttl, StaleWhileRevalidate: window / 3, Fallback: fallback.Policy[int, harness.Row]{StaleIfError: window},
 	}})
 	db.Latency = harness.FixedLatency(ttl / 4) // It counts against the TTL.
@@ -464,7 +503,7 @@ func TestP6ValueIsFreshThenStaleThenGone(t *testing.T) {
 	db.Failing.Store(true)
 
 	var stale int
-	redistest.Eventually(t, "the stale windows to end", func() bool {
+	eventually(t, "the stale windows to end", func() bool {
 		gone := 0
 		for _, p := range fleet {
 			began := harness.Clock()
@@ -491,7 +530,7 @@ func TestP7FleetScansKeysOnce(t *testing.T) {
 	t.Parallel()
 	db := harness.NewDatabase(10_000)
 	db.Latency = harness.FixedLatency(200 * time.Millisecond)
-	harness.StartFleet(t, 4, redistest.Start(t), db, harness.WithFilter(db, -1))
+	startFleet(t, 4, cachetest.StartRedis(t), db, harness.WithFilter(db, -1))
 	if got := db.Scans.Load(); got != 1 {
 		t.Errorf("%d scans of Keys, want 1", got)
 	}
@@ -501,7 +540,7 @@ func TestP7FilterStopsAFloodOfUnknownKeys(t *testing.T) {
 	t.Parallel()
 	const rows, unknown, verifyRate = 20_000, 50_000, 10
 	db := harness.NewDatabase(rows)
-	p := harness.StartFleet(t, 1, redistest.Start(t), db, harness.WithFilter(db, verifyRate))[0]
+	p := startOne(t, cachetest.StartRedis(t), db, harness.WithFilter(db, verifyRate))
 	began := time.Now()
 	flood(t, p, rows, unknown)
 	// A full filter passes 1% of unknown keys on average; 1.2% is four deviations more.
@@ -535,13 +574,13 @@ func flood(t *testing.T, p *harness.Process, from, n int) (refused int64) {
 func TestP7InsertIsFoundEverywhere(t *testing.T) {
 	t.Parallel()
 	const inserts = 3
-	server, db := redistest.Start(t), harness.NewDatabase(1000)
+	server, db := cachetest.StartRedis(t), harness.NewDatabase(1000)
 	for key := range inserts {
 		db.Commit(key, true)
 	}
-	fleet := harness.StartFleet(t, 2, server, db, harness.WithFilter(db, -1)) // Verification is off, or it could repair a lost key.
+	fleet, links := startFleet(t, 2, server, db, harness.WithFilter(db, -1)) // Verification is off, or it could repair a lost key.
 	writer, reader := fleet[0], fleet[1]
-	for key, cut := range [inserts]func(){func() {}, writer.Link.Cut, reader.Link.Cut} {
+	for key, cut := range [inserts]func(){func() {}, links[0].Cut, links[1].Cut} {
 		if _, err := reader.Get(t.Context(), key); !errors.Is(err, tiered.ErrNotFound) || db.LoadsOf(key) != 0 {
 			t.Fatalf("Get(%d) = %v after %d loads, want the filter's ErrNotFound", key, err, db.LoadsOf(key))
 		}
@@ -551,55 +590,59 @@ func TestP7InsertIsFoundEverywhere(t *testing.T) {
 		if _, err := writer.Get(t.Context(), key); err != nil {
 			t.Errorf("the writer's Get(%d): %v", key, err)
 		}
-		writer.Link.Heal()
+		links[0].Heal()
 		harness.AwaitCurrent(t, reader, db, key) // A reader that knows it is cut off stops trusting its filter.
-		reader.Link.Heal()
-		harness.WaitReady(t, fleet...)
+		links[1].Heal()
+		cachetest.Settle(t, writer.Store, reader.Store)
 	}
-	harness.AwaitCurrent(t, harness.StartFleet(t, 1, server, db, harness.WithFilter(db, -1))[0], db, harness.Sequence(0, inserts)...)
+	harness.AwaitCurrent(t, startOne(t, server, db, harness.WithFilter(db, -1)), db, harness.Sequence(0, inserts)...)
 }
 
 // P8. Everything is bounded. TestSoak, in internal/testing/suites/soak, looks for slow growth.
 
 func TestP8FloodOfUnknownKeysCannotFillRedis(t *testing.T) {
 	const maxNotFound = 100
-	server, db := redistest.Start(t), harness.NewDatabase(0)
-	p := harness.StartFleet(t, 1, server, db, settings{
+	server, db := cachetest.StartRedis(t), harness.NewDatabase(0)
+	p := startOne(t, server, db, settings{
 		Cache: config{MaxNotFound: maxNotFound}, Limiter: limiter.Config{Rate: 500, Burst: 200, MaxWait: -1},
 		Store: harness.LongTimeout,
-	})[0]
-	before := harness.KeysIn(server)
+	})
+	keysInRedis := func() int64 {
+		count, err := server.Client().DBSize(t.Context()).Result()
+		must(t, err)
+		return count
+	}
+	before := keysInRedis()
 	if refused := flood(t, p, 0, 50_000); refused == 0 || db.Loads().Total <= maxNotFound {
 		t.Errorf("%d keys were loaded and %d refused, which is no flood", db.Loads().Total, refused)
 	}
 	p.CheckCeiling(t)
-	if gained := harness.KeysIn(server) - before; gained > maxNotFound {
+	if gained := keysInRedis() - before; gained > maxNotFound {
 		t.Errorf("Redis gained %d keys, want at most %d", gained, maxNotFound)
 	}
 }
 
 func TestP8CloseLeavesNoGoroutine(t *testing.T) {
-	for name, fail := range map[string]func(*redistest.Server){
-		"healthy": func(*redistest.Server) {},
-		"frozen":  (*redistest.Server).Freeze,
+	for name, fail := range map[string]func(*cachetest.Redis){
+		"healthy": func(*cachetest.Redis) {},
+		"frozen":  (*cachetest.Redis).Freeze,
 	} {
 		t.Run(name, func(t *testing.T) {
-			server, db := redistest.Start(t), harness.NewDatabase(1000)
+			server, db := cachetest.StartRedis(t), harness.NewDatabase(1000)
 			client, s := server.Client(), harness.WithFilter(db, 10)
 			db.Latency = harness.FixedLatency(50 * time.Millisecond)
 			s.Store, s.Cache.TTL, s.Cache.ReplicaLag = l2.Config{}, 100*time.Millisecond, 100*time.Millisecond
 			before := goleak.IgnoreCurrent()
-			fleet := []*harness.Process{harness.StartProcess(t, client, db, s)}
-			harness.WaitReady(t, fleet...)
-			p := fleet[0]
+			p := harness.StartProcess(t, client, db, s)
+			cachetest.Settle(t, p.Store)
 			stopCalls := harness.CallAtRate(t, 1000, func(n int, _ time.Duration) { // They go on through Close.
 				if _, err := p.Get(t.Context(), n%300); err == nil && n%10 == 0 {
 					_ = p.Invalidate(t.Context(), n%300)
 				}
 			})
-			redistest.Eventually(t, "loads", func() bool { return db.Loads().Total > 300 })
+			eventually(t, "loads", func() bool { return db.Loads().Total > 300 })
 			fail(server)
-			redistest.Eventually(t, "more loads", func() bool { return db.Loads().Total > 500 })
+			eventually(t, "more loads", func() bool { return db.Loads().Total > 500 })
 
 			must(t, p.Close())
 			if err := p.Store.Close(); err != nil && name == "healthy" {
@@ -607,7 +650,7 @@ func TestP8CloseLeavesNoGoroutine(t *testing.T) {
 			}
 			stopCalls()
 			defer goleak.VerifyNone(t, before) // If the wait fails, this names the goroutines.
-			redistest.Eventually(t, "every goroutine to end", func() bool { return goleak.Find(before) == nil })
+			eventually(t, "every goroutine to end", func() bool { return goleak.Find(before) == nil })
 		})
 	}
 }
