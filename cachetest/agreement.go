@@ -11,6 +11,7 @@ import (
 
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/l2"
+	"github.com/tiercache/tiercache/tiered"
 )
 
 // CheckAgreement calls [Settle], and then compares with its loader every value and every "not found"
@@ -32,7 +33,7 @@ func CheckAgreement(tb testing.TB, processes ...*l2.Store) (compared int) {
 		err := retry(func(ctx context.Context) (err error) {
 			answers[i], err = seam.Reveal(store).Probe().Answers(ctx)
 			return err
-		})
+		}, storesAreOpen)
 		if err != nil {
 			tb.Fatalf("cachetest: process %d: %v", i+1, err)
 		}
@@ -50,9 +51,6 @@ func CheckAgreement(tb testing.TB, processes ...*l2.Store) (compared int) {
 	return f.compared
 }
 
-// loadAttempts is how often a comparison is tried before its loader's error ends the test.
-const loadAttempts = 3
-
 type findings struct {
 	compared int
 	wrong    map[mistake][]string // Where each was found.
@@ -61,23 +59,27 @@ type findings struct {
 
 type mistake struct{ cache, key, difference string }
 
-func (f *findings) compare(answer seam.CachedAnswer, process int) (err error) {
-	for range loadAttempts {
-		var difference string
-		switch difference, err = answer.Compare(context.Background()); {
-		case errors.Is(err, seam.ErrNotComparable):
-			f.skipped[fmt.Sprintf("cache %q: %v", answer.Cache, err)]++
-			return nil
-		case err != nil:
-			continue
-		case difference != "":
-			f.noteWrong(answer, process, difference)
-		}
-		f.compared++
+func (f *findings) compare(answer seam.CachedAnswer, process int) error {
+	var difference string
+	err := retry(func(ctx context.Context) (err error) {
+		difference, err = answer.Compare(ctx)
+		return err
+	}, isOverload)
+	if errors.Is(err, seam.ErrNotComparable) {
+		f.skipped[fmt.Sprintf("cache %q: %v", answer.Cache, err)]++
 		return nil
 	}
-	return err
+	if err != nil {
+		return err
+	}
+	if difference != "" {
+		f.noteWrong(answer, process, difference)
+	}
+	f.compared++
+	return nil
 }
+
+func isOverload(err error) bool { return errors.Is(err, tiered.ErrOverloaded) }
 
 func (f *findings) noteWrong(answer seam.CachedAnswer, process int, difference string) {
 	m, place := mistake{answer.Cache, answer.Key, difference}, fmt.Sprint("process ", process)

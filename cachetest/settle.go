@@ -43,7 +43,7 @@ func Settle(tb testing.TB, processes ...*l2.Store) {
 			return err
 		}
 		return unsettled(ctx, processes)
-	})
+	}, storesAreOpen)
 	if err != nil {
 		tb.Fatalf("cachetest: the processes have not settled:\n%v", err)
 	}
@@ -59,14 +59,16 @@ func unsettled(ctx context.Context, processes []*l2.Store) error {
 	return errors.Join(errs...)
 }
 
-// retry repeats try until it succeeds, a store is closed, or its patience ends. It does not use
+func storesAreOpen(err error) bool { return !errors.Is(err, l2.ErrClosed) }
+
+// retry repeats try while its error may pass, until its patience ends. It does not use
 // the test's context, which has ended by the time of a cleanup.
-func retry(try func(context.Context) error) error {
+func retry(try func(context.Context) error, mayPass func(error) bool) error {
 	ctx, cancel := context.WithTimeout(context.Background(), patience+lastAttempt)
 	defer cancel()
 	for end := time.Now().Add(patience); ; {
 		err := try(ctx)
-		if err == nil || errors.Is(err, l2.ErrClosed) || time.Now().After(end) || !task.Sleep(ctx, pollPause) {
+		if err == nil || !mayPass(err) || time.Now().After(end) || !task.Sleep(ctx, pollPause) {
 			return err
 		}
 	}

@@ -44,6 +44,7 @@ func New(db *sql.DB, store *l2.Store, cfg Config) (*Outbox, error) {
 		hiddenTiming: seam.Hide(&seam.OutboxTiming{Retention: defaultRetention, StepPause: stepPause}),
 	}
 	o.syncer = newSyncer(o)
+	o.showToProbe()
 	return o, nil
 }
 

@@ -2,7 +2,6 @@ package load
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -28,7 +27,7 @@ func (r *Runner) Probe(values context.Context, m Miss) (*local.Entry, error) {
 	case c.inputs.sawUntracked.Load():
 		return nil, fmt.Errorf("%w: the loader reads under Untracked, so its values are meant to lag", seam.ErrNotComparable)
 	case doubt > TooManyInputs:
-		return nil, errors.New("a read of another cache failed, or its key changed meanwhile")
+		return nil, fmt.Errorf("a read of another cache gave the loader no fresh answer, as if by %w", ErrOverloaded)
 	default:
 		return rows[0].entry, rows[0].err
 	}
