@@ -157,8 +157,9 @@ func (s *shop) openCaches(store *l2.Store) error {
 	}
 	s.opened = append(s.opened, s.sellers)
 
+	// A page only reads caches, so it takes nothing from the database's budget.
 	s.pages, err = tiered.New(tiered.Config[productKey, string]{
-		Name: "shop.pages", TTL: time.Hour, L2: store, Limiter: budget, Tracer: tracer,
+		Name: "shop.pages", TTL: time.Hour, L2: store, Tracer: tracer,
 		Load:      s.renderPage,
 		Partition: func(k productKey) string { return k.Tenant },
 	})
