@@ -12,14 +12,14 @@ groups:
           severity: warning
         annotations:
           summary: Redis is not being used.
-          description: "{{ $labels.instance }} has stopped calling Redis at {{ $labels.node }}. L1 and the database are answering, within the limiter's ceiling."
+          description: "{{ $labels.instance }} has stopped calling Redis at {{ $labels.redis_node }}. L1 and the database are answering, within the limiter's ceiling."
           runbook_url: https://github.com/tiercache/tiercache/blob/main/docs/runbook.md#redis-is-down
 
       # Only a miss can close this breaker, so it may outlast the repair of the database.
       - alert: TiercacheLoaderBreakerNotClosed
         expr: |
           min without (state) (tiercache_breaker_state{breaker="loader", state="closed"}) == 0
-          unless ignoring (breaker, node) (
+          unless ignoring (breaker) (
             sum without (outcome) (increase(tiercache_loads_total{outcome="error"}[5m]))
               + sum without (source, outcome) (increase(tiercache_reads_total{outcome="overloaded"}[5m]))
               == 0
@@ -102,13 +102,13 @@ groups:
       - alert: TiercacheFeedDown
         expr: |
           tiercache_feed_up == 0
-            unless on (job, instance, node) tiercache_breaker_state{breaker="redis", state="closed"} == 0
+            unless ignoring (store, cache, breaker, state) tiercache_breaker_state{breaker="redis", state="closed"} == 0
         for: 1m
         labels:
           severity: warning
         annotations:
           summary: Other processes' invalidations are not being heard.
-          description: "{{ $labels.instance }} is not subscribed to Redis at {{ $labels.node }}, so its L1 may be out of date for up to L1.TTL."
+          description: "{{ $labels.instance }} is not subscribed to Redis at {{ $labels.redis_node }}, so its L1 may be out of date for up to L1.TTL."
           runbook_url: https://github.com/tiercache/tiercache/blob/main/docs/runbook.md#the-feed-is-down
 
       # An eviction of the record of tags costs one wave of misses, which passes.
@@ -159,7 +159,7 @@ groups:
           severity: warning
         annotations:
           summary: The cache gave answers that differ from the database.
-          description: 'The audit of cache {{ $labels.cache }} on {{ $labels.instance }} found about {{ $value | printf "%.0f" }} in 15 minutes. Some write does not invalidate. The status page lists the keys.'
+          description: 'The audit of cache {{ $labels.cache }} on {{ $labels.instance }} found about {{ $value | printf "%.0f" }} in 15 minutes. Some write does not invalidate. The status page says which fields differ.'
           runbook_url: https://github.com/tiercache/tiercache/blob/main/docs/runbook.md#answers-are-wrong
 
       # A dead Redis has an alert of its own, and each process then follows the table.
@@ -168,7 +168,7 @@ groups:
         expr: |
           (tiercache_outbox_lag_seconds > 10 or tiercache_outbox_has_relay == 0)
             unless tiercache_outbox_failing == 1
-            unless on (job, instance, store)
+            unless ignoring (cache, breaker, redis_node, state)
               label_replace(tiercache_breaker_state{breaker="redis", state="closed"} == 0, "store", "$1", "cache", "(.+)")
         for: 1m
         labels:
@@ -198,3 +198,27 @@ groups:
           summary: Rows in the outbox invalidate nothing.
           description: "The relay on {{ $labels.instance }} has found malformed rows, or rows for a cache that no process has. Its log describes them."
           runbook_url: https://github.com/tiercache/tiercache/blob/main/docs/runbook.md#the-outbox-has-useless-rows
+
+      # Run makes the triggers again within seconds if it may.
+      - alert: TiercacheTriggersMissing
+        expr: tiercache_outbox_caches_missing_triggers > 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: A watched table has lost its triggers.
+          description: "{{ $value }} caches on {{ $labels.instance }} keep nothing fresh for longer than a second. Its status page names them and the table."
+          runbook_url: https://github.com/tiercache/tiercache/blob/main/docs/runbook.md#triggers-are-missing
+
+      - alert: TiercacheReplicaNotUsed
+        expr: |
+          sum without (source) (rate(tiercache_replica_reads_total{source="primary"}[2m]))
+            / (sum without (source) (rate(tiercache_replica_reads_total[2m])) > 1)
+            > 0.5
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Loads are going to the primary.
+          description: "{{ $labels.instance }} sends {{ $value | humanizePercentage }} of its loads to the primary, because the replica is behind or cannot be used. Answers stay right."
+          runbook_url: https://github.com/tiercache/tiercache/blob/main/docs/runbook.md#the-replica-is-not-used

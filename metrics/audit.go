@@ -15,26 +15,33 @@ type auditReport struct {
 }
 
 type wrongReport struct {
-	Key        string    `json:"key,omitempty"`
+	shownKey
 	FoundAt    time.Time `json:"found_at"`
 	AgeSeconds float64   `json:"age_seconds"`
 	Difference string    `json:"difference"`
 	InputCache string    `json:"input_cache,omitempty"`
 	InputKey   string    `json:"input_key,omitempty"`
+	input      shownKey
 }
 
-func newAuditReport(s *tiered.AuditStats, hideKeys bool) *auditReport {
+func newAuditReport(s *tiered.AuditStats, showKeys bool) *auditReport {
 	if s == nil {
 		return nil
 	}
 	r := &auditReport{Compared: s.Compared, Wrong: s.Wrong, Skipped: s.Skipped, Latest: []wrongReport{}}
 	for _, w := range s.Latest {
-		r.Latest = append(r.Latest, wrongReport{
-			shownKey(w.Key, hideKeys), w.FoundAt, w.Age.Seconds(), w.Difference, w.InputCache, shownKey(w.InputKey, hideKeys),
-		})
+		wrong := wrongReport{shownKey: newShownKey(w.Key, showKeys), FoundAt: w.FoundAt, AgeSeconds: w.Age.Seconds(), Difference: w.Difference}
+		if w.InputCache != "" {
+			wrong.input = newShownKey(w.InputKey, showKeys)
+			wrong.InputCache, wrong.InputKey = w.InputCache, wrong.input.Key
+		}
+		r.Latest = append(r.Latest, wrong)
 	}
 	return r
 }
+
+// Input is the key in InputCache.
+func (w wrongReport) Input() shownKey { return w.input }
 
 // When says in words when the answer was found, and for how long it had been cached.
 func (w wrongReport) When() string {
@@ -57,7 +64,7 @@ func (o *observation) wrongAnswers() []finding {
 
 func (o *observation) auditBox() box {
 	a := o.Audit
-	b := box{Name: "Audit", State: "no recent wrong answer", Figure: "no verdict", Caption: "on any sampled answer yet"}
+	b := box{Name: "Audit", About: "Checks a sample of cached answers against the database.", State: "no recent wrong answer", Figure: "no verdict", Caption: "on any sampled answer yet"}
 	if a.Compared > 0 {
 		b.Figure, b.Caption = exactly(a.Compared-a.Wrong)+" of "+exactly(a.Compared), "sampled answers were right"
 		b.Facts = []string{"counted since the start"}

@@ -17,6 +17,7 @@ func withWrongAnswer(t *testing.T, key string) metrics.Source {
 	t.Helper()
 	source, _ := changing(t, func(s *tiered.Stats) {
 		latest := tiered.WrongAnswer{Key: key, FoundAt: time.Now(), Age: 12 * time.Minute, Difference: "the value differs at Price"}
+		latest.InputCache, latest.InputKey = "prices", key
 		s.Audit = &tiered.AuditStats{Compared: 4212, Wrong: 2, Latest: []tiered.WrongAnswer{latest}}
 	})
 	return source
@@ -32,8 +33,8 @@ func TestWriteWithoutInvalidateIsShownAndCounted(t *testing.T) {
 			return secret, nil
 		}})
 		collector := metrics.New(c)
-		page := collector.Handler()
-		scrape(t, collector).expect(t, map[string]float64{"audit_samples_total": 0})
+		page := collector.Handler(metrics.ShowKeys())
+		scrape(t, collector).Expect(t, map[string]float64{"audit_samples_total": 0})
 		expectIn(t, html(page), "<b>no verdict</b>")
 		stop := read(t, c, 100, keysInTurn(10))
 		time.Sleep(30 * time.Second)
@@ -47,7 +48,7 @@ func TestWriteWithoutInvalidateIsShownAndCounted(t *testing.T) {
 		stop()
 		time.Sleep(6 * time.Minute)
 		stats := c.Stats().Audit
-		scrape(t, collector).expect(t, map[string]float64{
+		scrape(t, collector).Expect(t, map[string]float64{
 			"audit_samples_total outcome=right": float64(stats.Compared - 1), "audit_samples_total outcome=wrong": 1,
 			"audit_samples_total outcome=skipped": float64(stats.Skipped),
 		})
@@ -61,16 +62,16 @@ func TestAuditFiguresAreExact(t *testing.T) {
 	expectIn(t, html(pageOf(t, func(s *tiered.Stats) { s.Audit = &tiered.AuditStats{Compared: 5_000_000, Wrong: 1} })), "4,999,999 of 5,000,000")
 }
 
-func TestKeysOfWrongAnswersAreTextAndCanBeHidden(t *testing.T) {
-	page := metrics.New(withWrongAnswer(t, hostileKey+"\n")).Handler()
+func TestKeysOfWrongAnswersAreHiddenOrElseText(t *testing.T) {
+	page := metrics.New(withWrongAnswer(t, hostileKey+"\n")).Handler(metrics.ShowKeys())
 	if body := html(page); strings.Count(body, "<script") != 1 || strings.Contains(body, "<img") || !strings.Contains(body, `\n&#34;</bdi>`) {
 		t.Errorf("the key is not shown as quoted text:\n%s", body)
 	}
 	const key = "token-4f9a"
-	hidden := metrics.New(withWrongAnswer(t, key)).Handler(metrics.HideKeys())
+	hidden := metrics.New(withWrongAnswer(t, key)).Handler()
 	for _, accept := range []string{"text/html", "application/json"} {
 		if body := get(hidden, accept).Body.String(); strings.Contains(body, key) || !strings.Contains(body, "differs at Price") {
-			t.Errorf("%s with HideKeys should have the difference and not the key:\n%s", accept, body)
+			t.Errorf("%s should have the difference and not the key:\n%s", accept, body)
 		}
 	}
 }

@@ -5,13 +5,14 @@ import "fmt"
 // box shows one part of a cache on the page.
 type box struct {
 	Name  string
+	About string // What it is, for someone who has not read the manual.
 	Color string // The class of its series in the charts.
 	State string
 	Level level
 	// Figure is the one number to take in, and Caption says what it is.
 	Figure, Caption string
 	Facts           []string
-	// Note says what an unusual State means for the cache's readers.
+	// Note says what the State means for the cache's readers.
 	Note        string
 	Problem     string
 	Limitations []string
@@ -32,6 +33,9 @@ func (r *report) besidePath() []box {
 	}
 	if r.seen.outbox() != nil {
 		boxes = append(boxes, r.seen.outboxBox())
+	}
+	if r.seen.replica != nil {
+		boxes = append(boxes, r.seen.replicaBox())
 	}
 	if r.seen.Audit != nil {
 		boxes = append(boxes, r.seen.auditBox())

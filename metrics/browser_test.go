@@ -13,6 +13,7 @@ import (
 	"github.com/tiercache/tiercache/internal/testing/browsertest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/metrics"
+	"github.com/tiercache/tiercache/tiered"
 )
 
 // visit is a browser on a status page. The service behind the page can be replaced.
@@ -59,13 +60,27 @@ func (v visit) expectToFitAPhone() {
 	if got := v.Eval("document.documentElement.scrollWidth"); got != float64(browsertest.Phone) {
 		v.t.Errorf("on a phone the page is %v pixels wide", got)
 	}
+	if got := v.Eval(`[...document.querySelectorAll("table, .box")].find((e) => e.scrollWidth > e.clientWidth)?.innerText`); got != nil {
+		v.t.Errorf("on a phone this is cut off:\n%v", got)
+	}
+}
+
+// expectContrast checks all text against WCAG's 4.5 to 1.
+func (v visit) expectContrast() {
+	v.t.Helper()
+	for _, scheme := range []string{"dark", "light"} {
+		v.SetColorScheme(scheme)
+		if got := v.Eval(contents("testdata/faint_text.js")); got != "" {
+			v.t.Errorf("in the %s scheme, this text is too faint:\n%v", scheme, got)
+		}
+	}
 }
 
 func TestBrowserSeesTheBreakerOpenAndLeadsToTheRunbook(t *testing.T) {
 	t.Parallel()
 	srv := redistest.Start(t)
 	c := ready(t, newCache(t, config{L2: newStore(t, srv.Options())}))
-	v := browse(t, metrics.New(c, withHotKey(t, hostileKey)).Handler())
+	v := browse(t, metrics.New(c, withHotKey(t, hostileKey)).Handler(metrics.ShowKeys()))
 	read(t, c, 100, popularKeys())
 	v.awaitText("Nothing is wrong")
 	srv.Kill()
@@ -86,6 +101,7 @@ func TestBrowserSeesTheBreakerOpenAndLeadsToTheRunbook(t *testing.T) {
 	v.Open(link)
 	v.Await(`document.querySelector(":target")?.innerText === "Redis is down"`)
 	v.expectToFitAPhone()
+	v.expectContrast()
 }
 
 func TestBrowserSaysWhenTheServiceStopsAnswering(t *testing.T) {
@@ -126,6 +142,7 @@ func TestBrowserKeepsWatchWhileThePageHoldsStill(t *testing.T) {
 		v.Await(`getComputedStyle(document.querySelector("main")).filter.includes("grayscale")`)
 		v.serve(http.NotFoundHandler())
 		v.awaitText("The service is not answering")
+		v.Await(`/it was degraded.*Redis has been unreachable/.test(document.getElementById("banner").innerText)`)
 
 		v.serve(well)
 		v.Eval(tc.release)
@@ -139,7 +156,7 @@ func TestBrowserKeepsTheTitleOfAHiddenTabTrue(t *testing.T) {
 	v.Eval(`void Object.defineProperty(document, "hidden", {value: true})`)
 	v.serve(pageOf(t, redisDown))
 	v.awaitTitle("degraded")
-	if got := v.Eval(`document.dispatchEvent(new Event("freeze")); document.title`); got != "not watching · tiercache" {
+	if got := v.Eval(`document.dispatchEvent(new Event("freeze")); document.title`); !strings.HasPrefix(got.(string), "not watching") {
 		t.Errorf("a tab that the browser puts to sleep has the title %q", got)
 	}
 }
@@ -147,7 +164,7 @@ func TestBrowserKeepsTheTitleOfAHiddenTabTrue(t *testing.T) {
 func TestBrowserRemembersToHideKeys(t *testing.T) {
 	t.Parallel()
 	const key = "token-4f9a"
-	v := browse(t, metrics.New(withHotKey(t, key), withWrongAnswer(t, key)).Handler())
+	v := browse(t, metrics.New(withHotKey(t, key), withWrongAnswer(t, key)).Handler(metrics.ShowKeys()))
 	for _, hidden := range []bool{true, false} {
 		v.Eval(`document.getElementById("mask").click()`)
 		v.Open(v.url)
@@ -160,11 +177,27 @@ func TestBrowserRemembersToHideKeys(t *testing.T) {
 func TestBrowserShowsWholeKeysOnAPhone(t *testing.T) {
 	t.Parallel()
 	key := strings.Repeat("tenant:acme:", 20) + "42"
-	v := browse(t, metrics.New(withHotKey(t, key), withWrongAnswer(t, key)).Handler())
+	v := browse(t, metrics.New(withHotKey(t, key), withWrongAnswer(t, key)).Handler(metrics.ShowKeys()))
 	v.expectToFitAPhone()
 	v.Resize(browsertest.Phone)
 	got := v.Eval(`[...document.querySelectorAll(".key")].map((key) => key.getBoundingClientRect().right <= innerWidth).join()`)
-	if got != "true,true,true" {
+	if got != "true,true,true,true" {
 		t.Errorf("whether the end of each key is in sight: %v", got)
 	}
+}
+
+func TestBrowserShowsAllTextClearlyInEachState(t *testing.T) {
+	t.Parallel()
+	idle, _ := changing(t, allWell)
+	down, _ := changing(t, func(s *tiered.Stats) {
+		redisDown(s)
+		s.L2.Problem, s.L2.Outbox = "connection refused", &tiered.OutboxStats{Following: true}
+	})
+	warned, _ := changing(t, func(s *tiered.Stats) { s.Warnings = []string{"a warning"} })
+	v := browse(t, metrics.New(idle, down, warned, withHotKey(t, "key"), withWrongAnswer(t, "key")).Handler())
+	v.expectContrast()
+	v.expectToFitAPhone()
+	v.serve(http.NotFoundHandler())
+	v.awaitText("The service is not answering")
+	v.expectContrast()
 }

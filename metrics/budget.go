@@ -25,16 +25,20 @@ func (o *observation) budgetBox() box {
 	fleet := o.Limiter.Fleet
 	// Limits.MaxInFlight would not do, because the adaptive limit lowers that too.
 	slots := max(math.Floor(float64(fleet.Budget.MaxInFlight)*fleet.InFlightShare+1e-3), 1)
+	used := o.recent.rate(admitted)
 	b := box{
-		Name: "Budget " + fleet.Name, State: "shared",
-		Figure: percent(fleet.RateShare), Caption: "is this process's share",
+		Name: "Budget " + fleet.Name, About: "The limit on database loads that all processes share.", State: "shared through Redis",
+		Figure: percent(share(used, fleet.Budget.Rate)), Caption: "of the limit is in use by this process",
 		Facts: []string{
-			fmt.Sprintf("fleet: %s loads/s, %d at once", number(fleet.Budget.Rate), fleet.Budget.MaxInFlight),
-			fmt.Sprintf("here: %s loads/s, %s at once", number(o.Limiter.Limits.Rate), number(slots)),
+			fmt.Sprintf("the limit: %s loads/s, %d at once", number(fleet.Budget.Rate), fleet.Budget.MaxInFlight),
+			fmt.Sprintf("this process may use %s loads/s, %s at once", number(o.Limiter.Limits.Rate), number(slots)),
+			fmt.Sprintf("it uses %s loads/s", number(used)),
 		},
 	}
-	if fleet.Members > 0 {
-		b.Facts = append(b.Facts, plural(float64(fleet.Members), "member"))
+	if fleet.Members > 1 {
+		b.Facts = append(b.Facts, number(float64(fleet.Members))+" processes share the limit")
+	} else if fleet.Members == 1 {
+		b.Facts = append(b.Facts, "no other process shares the limit")
 	}
 	if fleet.Overridden {
 		b.Facts = append(b.Facts, "an operator has overridden the figures")
@@ -49,10 +53,14 @@ func (o *observation) budgetBox() box {
 			"Raise limiter.Config.StartingShare, or run an outbox so that processes count themselves in the database."
 	case fleet.Counted:
 		b.State, b.Level = "counted in the database", notice
-		b.Note = "Some process cannot use Redis, so the members divide the budget through the outbox's database."
+		b.Note = "Some process cannot use Redis, so the processes divide the limit through the outbox's database."
 	case fleet.Frozen:
 		b.State, b.Level = "share frozen", degraded
-		b.Note = "Without Redis, this process keeps its equal part and cannot borrow. The members are as Redis last said."
+		b.Note = "Without Redis, this process keeps its equal part of the limit and cannot borrow more. The number of processes is as Redis last said."
+	}
+	if o.atCeiling() { // A small part of the limit may be all that this process has.
+		b.Level = degraded
+		b.Facts = append(b.Facts, "its loads are being held back")
 	}
 	return b
 }

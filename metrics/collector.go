@@ -14,12 +14,18 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/tiercache/tiercache/replica"
 	"github.com/tiercache/tiercache/tiered"
 )
 
 // Source is any *tiered.Cache.
 type Source interface {
 	Stats() tiered.Stats
+}
+
+// Fence is a *replica.Fence.
+type Fence interface {
+	Stats() replica.Stats
 }
 
 // Collector is a prometheus.Collector for any number of caches. A registry
@@ -38,27 +44,42 @@ func New(caches ...Source) *Collector {
 	return c
 }
 
-// For returns a collector for the caches that a *table.DB has so far.
+// For returns a collector for the caches that a *table.DB has so far, and for its replica.
 func For(db interface {
 	Caches() []interface{ Stats() tiered.Stats }
+	Fence() *replica.Fence
 }) *Collector {
 	c := new(Collector)
 	for _, cache := range db.Caches() {
-		c.Add(cache)
+		if fence := db.Fence(); fence != nil {
+			c.AddReplica(fence, cache)
+		} else {
+			c.Add(cache)
+		}
 	}
 	return c
 }
 
 // Add starts to report caches, and ignores those that are reported already. A
 // cache whose name is taken is reported as name#2, name#3 and so on.
-func (c *Collector) Add(caches ...Source) {
+func (c *Collector) Add(caches ...Source) { c.add(nil, caches) }
+
+// AddReplica is Add for caches whose loaders read through fence, which it reports with them.
+// They may have been added already.
+func (c *Collector) AddReplica(fence Fence, caches ...Source) { c.add(&fence, caches) }
+
+func (c *Collector) add(fence *Fence, caches []Source) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, source := range caches {
-		if slices.ContainsFunc(c.members, func(m *member) bool { return m.source == source }) {
+		if i := slices.IndexFunc(c.members, func(m *member) bool { return m.source == source }); i >= 0 {
+			if fence != nil {
+				c.members[i].fence.Store(fence)
+			}
 			continue
 		}
 		m := &member{source: source, added: time.Now()}
+		m.fence.Store(fence)
 		stats := m.stats()
 		m.name = stats.Name
 		for n := 2; slices.ContainsFunc(c.members, func(other *member) bool { return other.name == m.name }); n++ {
@@ -94,7 +115,7 @@ func (c *Collector) Describe(ch chan<- *prometheus.Desc) {
 // Collect implements prometheus.Collector. It does not talk to Redis.
 func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 	// What caches share is counted once, and named after the first that uses it.
-	out, stores, limiters := scrape(ch), map[uint64]string{}, map[uint64]string{}
+	out, stores, limiters, fences := scrape(ch), map[uint64]string{}, map[uint64]string{}, map[Fence]string{}
 	for _, m := range c.current() {
 		s := m.stats()
 		if limiters[s.Limiter.ID] == "" {
@@ -109,7 +130,11 @@ func (c *Collector) Collect(ch chan<- prometheus.Metric) {
 			}
 			store = stores[s.L2.StoreID]
 		}
-		out.gauge(cacheInfo, 1, m.name, store, limiters[s.Limiter.ID])
-		out.cache(m.name, &s)
+		if s.fence != nil && fences[s.fence] == "" {
+			fences[s.fence] = m.name
+			out.replica(m.name, s.replica)
+		}
+		out.gauge(cacheInfo, 1, m.name, store, limiters[s.Limiter.ID], fences[s.fence])
+		out.cache(m.name, &s.Stats)
 	}
 }

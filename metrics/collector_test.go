@@ -26,56 +26,6 @@ import (
 	"github.com/tiercache/tiercache/tiered"
 )
 
-// scraped maps a series, written as "name label=value ... ", to its value. A
-// histogram's value is its count.
-type scraped map[string]float64
-
-// scrape gathers through a pedantic registry, which refuses duplicate series.
-func scrape(t *testing.T, c *metrics.Collector) scraped {
-	t.Helper()
-	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(c)
-	families, err := registry.Gather()
-	if err != nil {
-		t.Fatal(err)
-	}
-	all := scraped{}
-	for _, family := range families {
-		for _, m := range family.GetMetric() {
-			series := strings.TrimPrefix(family.GetName(), "tiercache_") + " "
-			for _, label := range m.GetLabel() {
-				series += label.GetName() + "=" + label.GetValue() + " "
-			}
-			all[series] = m.GetCounter().GetValue() + m.GetGauge().GetValue() + float64(m.GetHistogram().GetSampleCount())
-		}
-	}
-	return all
-}
-
-// sum adds up the series that have every word of selector, and fails if there are none.
-func (s scraped) sum(t *testing.T, selector string) (sum float64) {
-	t.Helper()
-	matched := false
-	for series, value := range s {
-		if !slices.ContainsFunc(strings.Fields(selector), func(word string) bool { return !strings.Contains(" "+series, " "+word+" ") }) {
-			sum, matched = sum+value, true
-		}
-	}
-	if !matched {
-		t.Errorf("no series for %s", selector)
-	}
-	return sum
-}
-
-func (s scraped) expect(t *testing.T, want map[string]float64) {
-	t.Helper()
-	for selector, value := range want {
-		if got := s.sum(t, selector); got != value {
-			t.Errorf("%s = %v, want %v", selector, got, value)
-		}
-	}
-}
-
 func exporter(c *metrics.Collector) http.Handler {
 	registry := prometheus.NewPedanticRegistry()
 	registry.MustRegister(c)
@@ -90,7 +40,9 @@ func everything(t *testing.T) *metrics.Collector {
 	store := newStore(t, redistest.Start(t).Options())
 	shared := must(store.Limiter("db", limiter.Config{Adaptive: true}))
 	c := ready(t, newCache(t, config{L2: store, Limiter: shared, Bloom: filter(), AuditRate: 1}))
-	return metrics.New(relaying{c})
+	collector := metrics.New()
+	collector.AddReplica(new(fence), relaying{c})
+	return collector
 }
 
 func TestBudgetIsShownWithItsShareAndWhetherThatIsFrozen(t *testing.T) {
@@ -102,12 +54,12 @@ func TestBudgetIsShownWithItsShareAndWhetherThatIsFrozen(t *testing.T) {
 	srv.Kill()
 	redistest.Eventually(t, "it to freeze", func() bool { return shared.Stats().Fleet.Frozen })
 
-	scrape(t, collector).expect(t, map[string]float64{
+	scrape(t, collector).Expect(t, map[string]float64{
 		"budget_max_loads_per_second budget=db": 400, "budget_max_in_flight": 20, "budget_members": 1, "budget_share_ratio resource=rate": 0.95,
 		"budget_frozen": 1, "budget_overridden": 0, "limiter_max_loads_per_second": 380, "limiter_adaptive_limit": 19,
 	})
 	page := get(collector.Handler(), "text/html").Body.String()
-	for _, want := range []string{"Budget db", "fleet: 400 loads/s, 20 at once", "here: 380 loads/s, 19 at once", "<b>95%</b>", "1 member<", "share frozen", "adaptive limit 19"} {
+	for _, want := range []string{"Budget db", "the limit: 400 loads/s, 20 at once", "may use 380 loads/s, 19 at once", "no other process shares", "share frozen", "adaptive limit 19"} {
 		if !strings.Contains(page, want) {
 			t.Errorf("The status page lacks %q.", want)
 		}
@@ -118,6 +70,18 @@ func TestMetricsFollowPrometheusConventions(t *testing.T) {
 	problems, err := testutil.CollectAndLint(everything(t))
 	if err != nil || len(problems) > 0 {
 		t.Errorf("lint: %v, %v", problems, err)
+	}
+}
+
+// Prometheus would rename ours to exported_node, and the rules would then match on theirs.
+func TestNoLabelIsOneThatScrapeJobsAdd(t *testing.T) {
+	theirs := strings.Fields("instance job node pod namespace service container endpoint app cluster region zone env host replica shard")
+	for series := range scrape(t, everything(t)) {
+		for _, label := range matches(`(\w+)=`, series) {
+			if slices.Contains(theirs, label) {
+				t.Errorf("%s has the label %s", series, label)
+			}
+		}
 	}
 }
 
@@ -142,7 +106,7 @@ func TestCountersAreExactUnderConcurrency(t *testing.T) {
 		html(page)
 	}
 	wg.Wait()
-	scrape(t, collector).expect(t, map[string]float64{"reads_total": readers * rounds * 5})
+	scrape(t, collector).Expect(t, map[string]float64{"reads_total": readers * rounds * 5})
 }
 
 func TestEachReadIsCountedBySourceAndOutcome(t *testing.T) {
@@ -177,11 +141,11 @@ func TestEachReadIsCountedBySourceAndOutcome(t *testing.T) {
 			{func() { _, _ = c.Get(canceled, 4) }, "source=none outcome=canceled"},
 			{func() { c.Peek(t.Context(), 5) }, "source=none outcome=peek_miss"},
 		} {
-			before := scrape(t, collector).sum(t, "reads_total")
+			before := scrape(t, collector).Sum(t, "reads_total")
 			step.read()
-			scrape(t, collector).expect(t, map[string]float64{"reads_total " + step.series: 1, "reads_total": before + 1})
+			scrape(t, collector).Expect(t, map[string]float64{"reads_total " + step.series: 1, "reads_total": before + 1})
 		}
-		scrape(t, collector).expect(t, map[string]float64{
+		scrape(t, collector).Expect(t, map[string]float64{
 			"loads_total outcome=ok": 3, "loads_total outcome=error": 2, "load_duration_seconds": 5, "load_batch_keys": 5,
 			"load_expired_keys_total": 1, "load_not_found_keys_total": 1, "l1_entries": 2,
 			"limiter_loads_total": 5, "limiter_refusals_total lane=demand": 1, "limiter_max_loads_per_second": 1e-6,
@@ -224,9 +188,9 @@ func TestWhatCachesShareIsCountedOnce(t *testing.T) {
 		t.Fatal(err)
 	}
 	redistest.Eventually(t, "the breaker to open", func() bool {
-		return scrape(t, collector).sum(t, "breaker_state cache=users breaker=redis state=closed") == 0
+		return scrape(t, collector).Sum(t, "breaker_state cache=users breaker=redis state=closed") == 0
 	})
-	scrape(t, collector).expect(t, map[string]float64{
+	scrape(t, collector).Expect(t, map[string]float64{
 		"cache_info cache=users store=orders limiter=orders": 1, "cache_info cache=alone store=alone limiter=alone": 1,
 		"limiter_loads_total": 3, "limiter_loads_total limiter=orders": 2, "loads_total": 3,
 		"reads_total cache=orders source=l2": 1, "journal_depth cache=users": 1, "journal_depth": 1,
@@ -236,12 +200,12 @@ func TestWhatCachesShareIsCountedOnce(t *testing.T) {
 
 	srv.Restart()
 	redistest.Eventually(t, "the breaker to close", func() bool {
-		return scrape(t, collector).sum(t, "breaker_state breaker=redis state=closed") == 3
+		return scrape(t, collector).Sum(t, "breaker_state breaker=redis state=closed") == 3
 	})
-	scrape(t, collector).expect(t, map[string]float64{"breaker_transitions_total state=closed": 1})
+	scrape(t, collector).Expect(t, map[string]float64{"breaker_transitions_total state=closed": 1})
 
 	collector.Remove(orders)
-	scrape(t, collector).expect(t, map[string]float64{"limiter_loads_total limiter=users": 2, "feed_up store=users": 1})
+	scrape(t, collector).Expect(t, map[string]float64{"limiter_loads_total limiter=users": 2, "feed_up store=users": 1})
 }
 
 func TestCachesComeAndGo(t *testing.T) {
@@ -277,7 +241,7 @@ func TestKeysNeverBecomeLabels(t *testing.T) {
 		must(c.Get(t.Context(), key))
 	}
 	series := scrape(t, metrics.New(c))
-	series.expect(t, map[string]float64{"hottest_key_read_ratio": 1})
+	series.Expect(t, map[string]float64{"hottest_key_read_ratio": 1})
 	for name := range series {
 		if strings.Contains(name, fmt.Sprint(key)) {
 			t.Errorf("the key is in %s", name)

@@ -45,7 +45,7 @@ func (o *observation) diagnose() []finding {
 	if len(trouble) == 0 && o.recent.to.redis == breaker.Closed {
 		trouble = o.frozenShare()
 	}
-	findings := slices.Concat(outages, trouble, o.startingShare(), o.outboxTrouble(), o.wrongAnswers(), floods, o.hotKey(outage), o.filterTrouble(), o.warnings())
+	findings := slices.Concat(outages, trouble, o.startingShare(), o.outboxTrouble(), o.replicaTrouble(), o.wrongAnswers(), floods, o.hotKey(outage), o.filterTrouble(), o.warnings())
 	slices.SortStableFunc(findings, func(a, b finding) int { return cmp.Compare(b.level, a.level) })
 	return findings
 }
@@ -94,7 +94,22 @@ func (o *observation) redisTrouble() []finding {
 	if o.L2.JournalAge >= settleTime {
 		findings = append(findings, found(causeJournal, degraded, "an invalidation has been undelivered for %s", age(o.L2.JournalAge))...)
 	}
+	if len(findings) == 0 {
+		return o.connecting()
+	}
 	return findings
+}
+
+// connecting covers the seconds after a start or a lost connection, in which no breaker has
+// had the failures to open.
+func (o *observation) connecting() []finding {
+	switch {
+	case !o.recent.to.feedDown || o.lasted(func(p *sample) bool { return p.feedDown }) >= settleTime:
+		return nil
+	case o.L2.Problem != "":
+		return found(causeRedisDown, degraded, "this process cannot connect to Redis")
+	}
+	return found(causeRedisDown, notice, "this process is not yet connected to Redis")
 }
 
 func (o *observation) penetration() []finding {

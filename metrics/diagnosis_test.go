@@ -36,7 +36,7 @@ func newScene(t *testing.T, cfg config) scene {
 	s.db.delay.Store(int64(2 * time.Millisecond))
 	cfg.Load = s.db.load
 	s.cache = ready(t, newCache(t, cfg))
-	s.page = metrics.New(s.cache).Handler()
+	s.page = metrics.New(s.cache).Handler(metrics.ShowKeys())
 	return s
 }
 
@@ -308,6 +308,23 @@ func TestDiagnosisOfAReplica(t *testing.T) {
 	awaitDiagnosis(t, page, "(the server is a replica", "redis-refuses-commands")
 }
 
+func TestProcessThatStartsWithoutRedisNeverSaysThatNothingIsWrong(t *testing.T) {
+	for name, fault := range map[string]func(*redistest.Server){"dead": (*redistest.Server).Kill, "frozen": (*redistest.Server).Freeze} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			srv := redistest.Start(t)
+			fault(srv)
+			page := metrics.New(newCache(t, config{L2: newStore(t, srv.Options())})).Handler()
+			redistest.Eventually(t, "an outage", func() bool {
+				if body := html(page); strings.Contains(body, "Nothing is wrong") {
+					t.Fatalf("the page says:\n%s", body)
+				}
+				return statusOf(t, page).Status == "degraded"
+			})
+		})
+	}
+}
+
 func TestAClusterThatHasNeverAnsweredIsDown(t *testing.T) {
 	t.Parallel()
 	srv := redistest.Start(t)
@@ -318,7 +335,7 @@ func TestAClusterThatHasNeverAnsweredIsDown(t *testing.T) {
 	defer store.Close()
 	collector := metrics.New(newCache(t, config{L2: store}))
 	awaitDiagnosis(t, collector.Handler(), "Redis has been unreachable", "redis-is-down")
-	scrape(t, collector).expect(t, map[string]float64{"breaker_state breaker=redis node=cluster state=closed": 0})
+	scrape(t, collector).Expect(t, map[string]float64{"breaker_state breaker=redis redis_node=cluster state=closed": 0})
 }
 
 // snapshot is a cache that always reports the same.

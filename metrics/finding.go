@@ -34,6 +34,8 @@ const (
 	causeWrongAnswers      cause = "Answers are wrong"
 	causeOutboxBehind      cause = "The outbox is behind"
 	causeOutboxFailing     cause = "The outbox is failing"
+	causeMissingTriggers   cause = "Triggers are missing"
+	causeReplicaUnused     cause = "The replica is not used"
 	causeOutboxUselessRows cause = "The outbox has useless rows"
 	causeFilterVoid        cause = "The filter is void"
 	causeFilterNotRebuilt  cause = "The filter is not rebuilt"

@@ -10,19 +10,19 @@ import (
 // HandlerOption changes what [Collector.Handler] shows.
 type HandlerOption func(*handler)
 
-// HideKeys leaves keys out of the page and its JSON, for caches whose keys are
-// secret or personal. Hot keys and wrong answers still show, without names.
-func HideKeys() HandlerOption { return func(h *handler) { h.hideKeys = true } }
+// ShowKeys puts whole keys in the page and its JSON. Use it only if no key of any
+// cache is personal or secret, or if all who can reach the page may see them.
+func ShowKeys() HandlerOption { return func(h *handler) { h.showKeys = true } }
 
 type handler struct {
 	collector *Collector
-	hideKeys  bool
+	showKeys  bool
 }
 
 // Handler returns the status page: HTML for a browser, and JSON otherwise. It is
-// read-only, fetches nothing from elsewhere, and works at any path. It shows
-// keys, and the addresses and errors of Redis and of an outbox's database, but never
-// a value. It has no access control, so mount it where only operators can reach it.
+// read-only, fetches nothing from elsewhere, and works at any path. It shows the
+// addresses and errors of Redis and of the databases, but no key without [ShowKeys], and
+// never a value. It has no access control, so mount it where only operators can reach it.
 //
 // With ?runbook in the address it serves the runbook, to which the page links.
 //
@@ -54,12 +54,12 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case query.Has(runbookParameter):
 		err = writeRunbook(&body, query)
 	case strings.Contains(r.Header.Get("Accept"), "text/html"):
-		err = writePage(&body, h.reports(), query)
+		err = writePage(&body, processOf(r), h.reports(), h.showKeys, query)
 	default:
 		header.Set("Content-Type", "application/json")
 		encoder := json.NewEncoder(&body)
 		encoder.SetIndent("", "  ")
-		err = encoder.Encode(map[string][]*report{"caches": h.reports()})
+		err = encoder.Encode(map[string]any{"process": processOf(r), "caches": h.reports()})
 	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -76,7 +76,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *handler) reports() []*report {
 	reports := []*report{}
 	for _, o := range observeAll(h.collector.current()) {
-		reports = append(reports, o.report(h.hideKeys))
+		reports = append(reports, o.report(h.showKeys))
 	}
 	return reports
 }

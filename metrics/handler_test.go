@@ -7,7 +7,9 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -108,7 +110,7 @@ func TestKeysAreShownAsText(t *testing.T) {
 		"user:42": "user:42", "größe": "größe", hostileKey: hostileKey,
 		"": `""`, "\u00a0": `"\u00a0"`, "  a": `"  a"`, `"a"`: `"\"a\""`, "a\nb\x00": `"a\nb\x00"`, "\xff": `"\xff"`, "a\u202eb": `"a\u202eb"`,
 	} {
-		page := metrics.New(withHotKey(t, key)).Handler()
+		page := metrics.New(withHotKey(t, key)).Handler(metrics.ShowKeys())
 		got := statusOf(t, page)
 		if len(got.MostRead) != 1 || got.MostRead[0].Key != want || len(got.MostLoaded) != 1 || got.MostLoaded[0].Key != want {
 			t.Errorf("key %q is listed as %v and %v, want %s", key, got.MostRead, got.MostLoaded, want)
@@ -119,20 +121,41 @@ func TestKeysAreShownAsText(t *testing.T) {
 	}
 }
 
-func TestKeysCanBeHiddenAndValuesAlwaysAre(t *testing.T) {
+func TestKeysAreHiddenUnlessAskedForAndValuesAlwaysAre(t *testing.T) {
 	const key = "token-4f9a"
 	collector := metrics.New(withHotKey(t, key))
-	shown, hidden := collector.Handler(), collector.Handler(metrics.HideKeys())
+	shown, hidden := collector.Handler(metrics.ShowKeys()), collector.Handler()
 	for _, accept := range []string{"text/html", "application/json"} {
 		if body := get(shown, accept).Body.String(); !strings.Contains(body, key) || strings.Contains(body, secret) {
 			t.Errorf("%s should have the key and not the value:\n%s", accept, body)
 		}
 		if body := get(hidden, accept).Body.String(); strings.Contains(body, key) || strings.Contains(body, secret) {
-			t.Errorf("%s with HideKeys has the key or the value:\n%s", accept, body)
+			t.Errorf("by default, %s has the key or the value:\n%s", accept, body)
 		}
 	}
-	if got := statusOf(t, hidden).MostRead; len(got) != 1 || got[0].Share != 1 {
-		t.Errorf("with HideKeys the most read are %v, want one without a name", got)
+	got := statusOf(t, hidden)
+	if len(got.MostRead) != 1 || got.MostRead[0].Share != 1 || got.MostRead[0].Alias != got.MostLoaded[0].Alias {
+		t.Fatalf("the most read are %v and the most loaded %v, want one key under one alias", got.MostRead, got.MostLoaded)
+	}
+	expectIn(t, html(hidden), "hidden key #"+got.MostRead[0].Alias, "metrics.ShowKeys")
+}
+
+func TestInstancesOnOneHostCanBeToldApart(t *testing.T) {
+	server := httptest.NewServer(metrics.New().Handler())
+	defer server.Close()
+	_, port, _ := strings.Cut(server.Listener.Addr().String(), ":")
+	for accept, wanted := range map[string][]string{
+		"text/html":        {":" + port + "</title>", ":" + port + "</b> · pid " + strconv.Itoa(os.Getpid())},
+		"application/json": {`"port": ` + port, `"pid": ` + strconv.Itoa(os.Getpid())},
+	} {
+		request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, server.URL, nil))
+		request.Header.Set("Accept", accept)
+		response, err := server.Client().Do(request)
+		if err != nil {
+			t.Fatal(err)
+		}
+		expectIn(t, string(must(io.ReadAll(response.Body))), wanted...)
+		response.Body.Close()
 	}
 }
 

@@ -5,8 +5,6 @@ import (
 	"sync"
 	"time"
 	"weak"
-
-	"github.com/tiercache/tiercache/tiered"
 )
 
 const (
@@ -24,7 +22,7 @@ type history struct {
 	samples []sample // Only appended to and cut at the front, so readers can share it.
 }
 
-func (h *history) record(s *tiered.Stats) {
+func (h *history) record(s *snapshot) {
 	p := newSample(s)
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -36,7 +34,7 @@ func (h *history) record(s *tiered.Stats) {
 
 // observation is a cache's present state beside its past.
 type observation struct {
-	tiered.Stats
+	snapshot
 	name string // As the collector reports it.
 	past []sample
 	// recent ends at this moment, and usual is all the history before it.
@@ -64,8 +62,8 @@ func (m *member) observe() *observation {
 	o := &observation{name: m.name, past: m.history.samples}
 	m.history.mu.Unlock()
 
-	o.Stats = m.stats()
-	now, first := newSample(&o.Stats), &o.past[0]
+	o.snapshot = m.stats()
+	now, first := newSample(&o.snapshot), &o.past[0]
 	// A short history is split in half, so that there is something to compare with.
 	span := min(recentSpan, now.at.Sub(first.at)/2)
 	i := slices.IndexFunc(o.past, func(p sample) bool { return now.at.Sub(p.at) < span })
@@ -85,6 +83,16 @@ func (o *observation) lasted(cond func(*sample) bool) time.Duration {
 		since = o.past[i].at
 	}
 	return now.at.Sub(since)
+}
+
+// since returns how long ago the last sample met cond, if any has.
+func (o *observation) since(cond func(*sample) bool) (time.Duration, bool) {
+	for i := len(o.past) - 1; i >= 0; i-- {
+		if cond(&o.past[i]) {
+			return o.recent.to.at.Sub(o.past[i].at), true
+		}
+	}
+	return 0, false
 }
 
 // unchanged returns for how long none of the tallies has risen.

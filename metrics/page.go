@@ -7,7 +7,6 @@ import (
 	"html/template"
 	"io"
 	"net/url"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -50,7 +49,9 @@ func hashSource(text string) string {
 }
 
 type page struct {
-	Host, Time string
+	Process   process
+	Time      string
+	ShowsKeys bool
 	// Status and Summary are those of the cache that needs the most attention.
 	Status, Summary string
 	Runbook         string // Its address.
@@ -67,10 +68,9 @@ type section struct {
 
 // writePage and writeRunbook keep the request's query in their links to each other,
 // since a proxy may need it to find this process.
-func writePage(w io.Writer, reports []*report, query url.Values) error {
-	p := page{Time: time.Now().Format("15:04:05 MST"), Status: "empty"}
+func writePage(w io.Writer, self process, reports []*report, showsKeys bool, query url.Values) error {
+	p := page{Process: self, ShowsKeys: showsKeys, Time: time.Now().Format("15:04:05 MST"), Status: "empty"}
 	p.Runbook = "?" + strings.TrimPrefix(query.Encode()+"&"+runbookParameter, "&")
-	p.Host, _ = os.Hostname() // Behind a load balancer it tells which process answered.
 	var worst *report
 	for _, r := range reports {
 		if worst == nil || r.level > worst.level {

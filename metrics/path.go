@@ -50,7 +50,7 @@ func (b *box) showBreaker(state breaker.State) {
 }
 
 func (o *observation) l1Box() box {
-	b := box{Name: "L1", Color: "l1", State: "in process"}
+	b := box{Name: "L1", About: "This process's own copies.", Color: "l1", State: "in process"}
 	if o.L1.MaxBytes == 0 {
 		b.State = "disabled"
 		return b
@@ -62,7 +62,7 @@ func (o *observation) l1Box() box {
 }
 
 func (o *observation) filterBox() box {
-	b := box{Name: "Filter", Color: "filter", State: strings.ReplaceAll(o.Filter.State.String(), "_", " "), Problem: o.Filter.Problem}
+	b := box{Name: "Filter", About: "Stops keys that have no row.", Color: "filter", State: strings.ReplaceAll(o.Filter.State.String(), "_", " "), Problem: o.Filter.Problem}
 	switch o.Filter.State {
 	case bloom.InSync:
 	case bloom.Behind:
@@ -81,12 +81,15 @@ func (o *observation) filterBox() box {
 
 func (o *observation) redisBox() box {
 	t := o.recent
-	b := box{Name: "Redis", Color: "l2", Problem: o.L2.Problem, Limitations: o.L2.Limitations}
+	b := box{Name: "Redis", About: "Copies that processes share.", Color: "l2", Problem: o.L2.Problem, Limitations: o.L2.Limitations}
 	b.showBreaker(t.to.redis)
 	if o.L2.Bypassed {
 		b.State = "bypassed"
-	} else if b.Level == healthy && len(o.redisTrouble()) > 0 {
-		b.Level = degraded
+	} else if trouble := o.redisTrouble(); len(trouble) > 0 {
+		b.Level = trouble[0].level
+		if len(o.connecting()) > 0 {
+			b.State = "not connected"
+		}
 	}
 	if t.to.redis == breaker.Closed && t.count(roundTrips) > 0 {
 		b.Facts = append(b.Facts, latency(t.count(roundTripSeconds)/t.count(roundTrips))+" a round trip")
@@ -118,7 +121,7 @@ func (o *observation) redisBox() box {
 func (o *observation) limiterBox() box {
 	t, ceiling := o.recent, o.recentCeiling()
 	b := box{
-		Name: "Limiter", State: "has room",
+		Name: "Limiter", About: "Caps this process's loads.", State: "has room",
 		Figure: number(100*share(t.rate(admitted), ceiling)) + "%", Caption: "of " + number(ceiling) + " loads/s in use",
 		Facts: []string{fmt.Sprintf("%d of %d in flight", o.Limiter.InFlight, o.Limiter.Limits.MaxInFlight)},
 	}
@@ -135,7 +138,7 @@ func (o *observation) limiterBox() box {
 
 func (o *observation) databaseBox() box {
 	t := o.recent
-	b := box{Name: "Database", Color: "loader", Figure: "idle", Caption: "no load has ended"}
+	b := box{Name: "Database", About: "What the loader reads.", Color: "loader", Figure: "idle", Caption: "no load has ended"}
 	b.showBreaker(o.Breaker.State)
 	if o.databaseUntried() {
 		b.State, b.Level, b.Note = "not tried again", notice, "The next miss will try it, and close the breaker if it loads."

@@ -131,10 +131,10 @@ func TestPrometheusWatchesRedisDieAndReturn(t *testing.T) {
 	srv := redistest.Start(t)
 	store := newStore(t, srv.Options())
 	db := must(store.Limiter("db", limiter.Config{Rate: 500, Adaptive: true, StartingShare: 1}))
-	collector := metrics.New()
+	collector, standby := metrics.New(), new(fence)
 	for _, name := range []string{"orders", "users"} {
 		c := ready(t, newCache(t, config{Name: name, L2: store, Limiter: db, Bloom: filter(), AuditRate: 20}))
-		collector.Add(relaying{c})
+		collector.AddReplica(standby, relaying{c})
 		read(t, c, 100, popularKeys())
 		read(t, c, 20, unknownKeys())
 	}
@@ -157,7 +157,7 @@ func TestPrometheusWatchesRedisDieAndReturn(t *testing.T) {
 	}
 	prom.await(t, `sum(tiercache_breaker_transitions_total{state="closed"}) == 1`)
 
-	// The second cache names neither its store nor its limiter.
+	// The second cache names neither its store, its limiter nor its fence.
 	for _, chosen := range [][2]string{{".+", ".+"}, {"users", instance}} {
 		variables := strings.NewReplacer("$cache", chosen[0], "$instance", chosen[1], "$__rate_interval", "5m")
 		for _, expr := range dashboardQueries(t) {

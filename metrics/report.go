@@ -29,6 +29,7 @@ type report struct {
 	MostLoaded       []keyReport        `json:"most_loaded"`
 	Audit            *auditReport       `json:"audit,omitempty"`
 	Outbox           *outboxReport      `json:"outbox,omitempty"`
+	Replica          *replicaReport     `json:"replica,omitempty"`
 
 	level level
 	seen  *observation
@@ -42,12 +43,12 @@ type breakerReport struct {
 }
 
 type keyReport struct {
-	Key       string  `json:"key,omitempty"`
+	shownKey
 	PerSecond float64 `json:"per_second"`
 	Share     float64 `json:"share"`
 }
 
-func (o *observation) report(hideKeys bool) *report {
+func (o *observation) report(showKeys bool) *report {
 	t := o.recent
 	r := &report{
 		Name: o.name, Findings: append([]finding{}, o.diagnose()...), Warnings: o.Warnings, seen: o,
@@ -57,8 +58,8 @@ func (o *observation) report(hideKeys bool) *report {
 		},
 		Loads:    t.loads(),
 		Breakers: []breakerReport{{"loader", "", o.Breaker.State.String(), o.Breaker.Since}},
-		MostRead: keyReports(o.MostRead, hideKeys), MostLoaded: keyReports(o.MostLoaded, hideKeys),
-		Audit: newAuditReport(o.Audit, hideKeys), Outbox: newOutboxReport(o.outbox()),
+		MostRead: keyReports(o.MostRead, showKeys), MostLoaded: keyReports(o.MostLoaded, showKeys),
+		Audit: newAuditReport(o.Audit, showKeys), Outbox: newOutboxReport(o.outbox()), Replica: o.replicaReport(),
 	}
 	if o.Filter != nil {
 		r.FilterProblem = o.Filter.Problem
@@ -79,20 +80,12 @@ func (o *observation) report(hideKeys bool) *report {
 	return r
 }
 
-func keyReports(hot []tiered.HotKey, hideKeys bool) []keyReport {
+func keyReports(hot []tiered.HotKey, showKeys bool) []keyReport {
 	reports := []keyReport{}
 	for _, h := range hot {
-		reports = append(reports, keyReport{shownKey(h.Key, hideKeys), h.PerSecond, h.Share})
+		reports = append(reports, keyReport{newShownKey(h.Key, showKeys), h.PerSecond, h.Share})
 	}
 	return reports
-}
-
-// shownKey is the only way for a key into a report. A hidden key is empty.
-func shownKey(key string, hide bool) string {
-	if hide {
-		return ""
-	}
-	return legible(key)
 }
 
 // summarize says in one sentence what is happening: the gravest causes, then their

@@ -15,12 +15,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"go.uber.org/goleak"
 
 	"github.com/tiercache/tiercache/bloom"
-	"github.com/tiercache/tiercache/l2"
+	"github.com/tiercache/tiercache/internal/testing/metricstest"
 	"github.com/tiercache/tiercache/limiter"
 	"github.com/tiercache/tiercache/tiered"
 )
@@ -107,18 +106,10 @@ func ready(t *testing.T, c *cache) *cache {
 	return c
 }
 
-// newStore returns a store that a busy machine cannot make time out.
-func newStore(t *testing.T, options *redis.Options) *l2.Store {
-	t.Helper()
-	options.MaxRetries, options.DialerRetries = -1, 1
-	client := redis.NewClient(options)
-	store := must(l2.New(client, l2.Config{Timeout: 5 * time.Second}))
-	t.Cleanup(func() {
-		store.Close()
-		client.Close()
-	})
-	return store
-}
+var (
+	newStore = metricstest.NewStore
+	scrape   = metricstest.Scrape
+)
 
 func newLimiter(rate float64) *limiter.Limiter {
 	return must(limiter.New(limiter.Config{Rate: rate, Burst: 10}))
@@ -192,6 +183,7 @@ type status struct {
 
 type hotKey struct {
 	Key       string
+	Alias     string  `json:"key_alias"`
 	PerSecond float64 `json:"per_second"`
 	Share     float64
 }

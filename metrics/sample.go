@@ -5,7 +5,6 @@ import (
 
 	"github.com/tiercache/tiercache/bloom"
 	"github.com/tiercache/tiercache/breaker"
-	"github.com/tiercache/tiercache/tiered"
 )
 
 // tally names one of the totals that the status page follows over time.
@@ -38,14 +37,17 @@ const (
 	auditWrong
 	auditSkipped
 
-	// These include the other caches that share the limiter or the store.
+	// These include the other caches that share the limiter, the store or the replica.
 	admitted
 	turnedAway
 	roundTrips
 	roundTripSeconds
 	redisErrors
-	relayedRows
+	changes
 	badRows
+	onReplica
+	onPrimary
+	repeatedOnPrimary
 
 	tallies
 )
@@ -62,10 +64,10 @@ type sample struct {
 	ceiling, inFlight float64
 	shareFrozen       bool
 	// These are false without an outbox.
-	outboxFailing, outboxLate, noRelay bool
+	outboxFailing, outboxLate, noRelay, triggersMissing bool
 }
 
-func newSample(s *tiered.Stats) sample {
+func newSample(s *snapshot) sample {
 	r := s.Reads
 	p := sample{at: time.Now(), loader: s.Breaker.State}
 	for t, n := range [tallies]uint64{
@@ -87,7 +89,11 @@ func newSample(s *tiered.Stats) sample {
 	if a := s.Audit; a != nil {
 		p.totals[auditCompared], p.totals[auditWrong], p.totals[auditSkipped] = float64(a.Compared), float64(a.Wrong), float64(a.Skipped)
 	}
+	if f := s.replica; f != nil {
+		p.totals[onReplica], p.totals[onPrimary], p.totals[repeatedOnPrimary] = float64(f.OnReplica), float64(f.OnPrimary), float64(f.Repeated)
+	}
 	if s.L2 != nil {
+		p.feedDown = len(s.L2.Nodes) == 0 // A cluster has none until it has answered.
 		p.totals[roundTripSeconds] = s.L2.Latency.Sum
 		for _, n := range s.L2.Latency.Counts {
 			p.totals[roundTrips] += float64(n)
@@ -100,7 +106,7 @@ func newSample(s *tiered.Stats) sample {
 			p.redis = breaker.Open
 		}
 		if box := s.L2.Outbox; box != nil {
-			p.totals[relayedRows], p.totals[badRows] = float64(box.Relayed), float64(box.BadRows)
+			p.totals[changes], p.totals[badRows], p.triggersMissing = float64(box.Changes), float64(box.BadRows), len(box.MissingTriggers) > 0
 			p.outboxFailing, p.outboxLate, p.noRelay = box.Problem != "", box.Lag >= lateRow, !box.HasRelay
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/tiercache/tiercache/bloom"
 	"github.com/tiercache/tiercache/breaker"
 	"github.com/tiercache/tiercache/limiter"
+	"github.com/tiercache/tiercache/replica"
 	"github.com/tiercache/tiercache/tiered"
 )
 
@@ -111,9 +112,19 @@ func (out scrape) outbox(name string, s *tiered.OutboxStats) {
 	out.flag(outboxRelaying, s.Relaying, name)
 	out.flag(outboxFollowing, s.Following, name)
 	out.flag(outboxFailing, s.Problem != "", name)
+	out.counter(outboxChanges, s.Changes, name)
+	out.gauge(outboxUnwatched, float64(len(s.MissingTriggers)), name)
 	out.counter(outboxRelayed, s.Relayed, name)
 	out.counter(outboxBadRows, s.BadRows, name)
 	out.gauge(outboxUnused, float64(len(s.UnusedCaches)), name)
+}
+
+func (out scrape) replica(name string, s *replica.Stats) {
+	out.counter(replicaReads, s.OnReplica, name, "replica")
+	out.counter(replicaReads, s.OnPrimary, name, "primary")
+	out.counter(replicaRepeated, s.Repeated, name)
+	out.flag(replicaBehind, s.Behind, name)
+	out.flag(replicaFailing, s.Problem != "", name)
 }
 
 func (out scrape) limiter(name string, s limiter.Stats) {

@@ -2,7 +2,8 @@ package metrics
 
 import "github.com/prometheus/client_golang/prometheus"
 
-// descs lists every metric.
+// descs lists every metric. No label may have a name that scrape jobs or a pair of
+// Prometheus servers add, such as node or replica: theirs would take its place.
 var descs []*prometheus.Desc
 
 func describe(name, help string, labels ...string) *prometheus.Desc {
@@ -13,7 +14,7 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 
 // The metrics of a cache.
 var (
-	cacheInfo = describe("cache_info", "Always 1. Names the store and the limiter that the cache uses.", "cache", "store", "limiter")
+	cacheInfo = describe("cache_info", "Always 1. Names the store, the limiter and the fence that the cache uses.", "cache", "store", "limiter", "fence")
 
 	reads      = describe("reads_total", "Reads, each counted once, by what answered and how.", "cache", "source", "outcome")
 	hottestKey = describe("hottest_key_read_ratio", "Share of the last minute's reads that were for the most-read key, from a sample.", "cache")
@@ -26,8 +27,8 @@ var (
 	unstorable   = describe("unstorable_values_total", "Values that stayed in this process because they hold something that cannot be stored.", "cache")
 	leaseWaits   = describe("lease_waits_total", "Flights that waited for another process's load.", "cache")
 
-	breakerState       = describe("breaker_state", "1 for the state that the breaker is in, and 0 for the others.", "cache", "breaker", "node", "state")
-	breakerTransitions = describe("breaker_transitions_total", "Moves into each state. A Redis breaker's are counted once, under the cache that names its store.", "cache", "breaker", "node", "state")
+	breakerState       = describe("breaker_state", "1 for the state that the breaker is in, and 0 for the others.", "cache", "breaker", "redis_node", "state")
+	breakerTransitions = describe("breaker_transitions_total", "Moves into each state. A Redis breaker's are counted once, under the cache that names its store.", "cache", "breaker", "redis_node", "state")
 
 	l1Bytes     = describe("l1_bytes", "Estimated memory that L1 uses.", "cache")
 	l1MaxBytes  = describe("l1_max_bytes", "L1.MaxBytes, or 0 if L1 is disabled.", "cache")
@@ -55,10 +56,10 @@ var (
 var (
 	redisDuration = describe("redis_round_trip_duration_seconds", "Time that a round trip to Redis took.", "store")
 	redisBatch    = describe("redis_round_trip_operations", "Operations that shared a round trip to Redis.", "store")
-	redisFailures = describe("redis_failures_total", "Round trips and health checks that failed.", "store", "node")
-	redisReadOnly = describe("redis_read_only", "1 while the node refuses deletes, so that its hits are served as stale.", "store", "node")
+	redisFailures = describe("redis_failures_total", "Round trips and health checks that failed.", "store", "redis_node")
+	redisReadOnly = describe("redis_read_only", "1 while the node refuses deletes, so that its hits are served as stale.", "store", "redis_node")
 	redisBypassed = describe("redis_bypassed", "1 while SetBypass is on.", "store")
-	feedUp        = describe("feed_up", "1 while this process hears the node's invalidations.", "store", "node")
+	feedUp        = describe("feed_up", "1 while this process hears the node's invalidations.", "store", "redis_node")
 	feedGaps      = describe("feed_gaps_total", "Times that invalidations may have been missed.", "store")
 )
 
@@ -70,9 +71,19 @@ var (
 	outboxRelaying  = describe("outbox_relaying", "1 while this process is the relay.", "store")
 	outboxFollowing = describe("outbox_following", "1 while this process hears no relay, and reads the rows for itself.", "store")
 	outboxFailing   = describe("outbox_failing", "1 while a problem keeps the outbox from working in this process.", "store")
+	outboxChanges   = describe("outbox_changes_total", "About how many rows the outbox has got. Every process counts them all.", "store")
+	outboxUnwatched = describe("outbox_caches_missing_triggers", "Caches for which a watched table's triggers are gone, disabled or incomplete.", "store")
 	outboxRelayed   = describe("outbox_relayed_rows_total", "Rows that this process has relayed.", "store")
 	outboxBadRows   = describe("outbox_bad_rows_total", "Rows among those that it could not understand.", "store")
 	outboxUnused    = describe("outbox_unused_caches", "Names in recent rows that no process has a cache for. Only the relay knows them.", "store")
+)
+
+// The metrics of a fence.
+var (
+	replicaReads    = describe("replica_reads_total", "Reads through the fence, by the database that had the last word.", "fence", "source")
+	replicaRepeated = describe("replica_repeated_reads_total", "Reads that failed on the replica, and were repeated on the primary.", "fence")
+	replicaBehind   = describe("replica_behind", "1 if the replica had not caught up when it was last asked.", "fence")
+	replicaFailing  = describe("replica_failing", "1 if something else kept the replica from being used when it was last tried.", "fence")
 )
 
 // The metrics of a limiter.

@@ -48,7 +48,7 @@ func TestValueThatCannotBeStoredIsCountedAndItsFieldIsNamed(t *testing.T) {
 	must(c.Get(t.Context(), 1))
 
 	collector := metrics.New(c)
-	scrape(t, collector).expect(t, map[string]float64{"unstorable_values_total": 1})
+	scrape(t, collector).Expect(t, map[string]float64{"unstorable_values_total": 1})
 	if body := html(collector.Handler()); !strings.Contains(body, "OnDone") || strings.Contains(body, secret) {
 		t.Errorf("the page should name the field and no value:\n%s", body)
 	}

@@ -94,3 +94,19 @@ func TestBudgetBoxSaysWhereTheShareComesFrom(t *testing.T) {
 		expectIn(t, html(pageOf(t, func(s *tiered.Stats) { s.Limiter.Fleet = fleet })), want)
 	}
 }
+
+func TestBudgetBoxSaysHowMuchOfTheLimitIsInUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		source, page := changing(t, func(s *tiered.Stats) {
+			s.Limiter.Limits.Rate = 380
+			s.Limiter.Fleet = limiter.FleetStats{Name: "db", Budget: limiter.Limits{Rate: 400}, Members: 2, RateShare: 0.95}
+		})
+		time.Sleep(time.Second / 2)
+		for range 30 {
+			source.change(func(s *tiered.Stats) { s.Limiter.Loads += 12 })
+			time.Sleep(time.Second)
+		}
+		source.change(func(s *tiered.Stats) { s.Limiter.Loads += 6 })
+		expectIn(t, html(page), "<b>3%</b> of the limit is in use", "it uses 12 loads/s", "may use 380 loads/s", "2 processes share")
+	})
+}

@@ -4,20 +4,10 @@ import (
 	"fmt"
 	"math"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 )
-
-// legible returns key as it is, or quoted as in Go if it could be misread: if it
-// is empty, or holds quotes, outer spaces, control characters or invalid UTF-8.
-func legible(key string) string {
-	if quoted := strconv.Quote(key); key == "" || key != strings.TrimSpace(key) || quoted != `"`+key+`"` {
-		return quoted
-	}
-	return key
-}
 
 // number writes n with about as many digits as a reader takes in at a glance.
 func number(n float64) string {

@@ -15,7 +15,7 @@ var rows = []row{
 		{
 			title: "Breakers", help: "The worst state among the instances.",
 			states:  []state{{"closed", "green"}, {"half-open", "orange"}, {"open", "red"}},
-			queries: []query{{"{{cache}} {{breaker}} {{node}}", stateOf("breaker_state", "cache, breaker, node", "half_open", "open")}},
+			queries: []query{{"{{cache}} {{breaker}} {{redis_node}}", stateOf("breaker_state", "cache, breaker, redis_node", "half_open", "open")}},
 		},
 		{
 			title: "Loads against the ceiling", unit: perSecond, advice: "too-many-misses",
@@ -42,7 +42,7 @@ var rows = []row{
 		},
 		{
 			title: "Hot key: the most-read key's share", unit: ratio, advice: "a-hot-key",
-			help:    "On the instance where it is greatest. The status page names the key.",
+			help:    "On the instance where it is greatest. The status page lists the hot keys.",
 			queries: []query{{"{{cache}}", worst("cache", of("hottest_key_read_ratio"))}},
 		},
 		{
@@ -56,7 +56,7 @@ var rows = []row{
 		{
 			title: "Dead Redis: failed calls", unit: perSecond, advice: "redis-is-down",
 			help:    "Once the breaker is open, only the probes are left to fail.",
-			queries: []query{{"{{store}} {{node}}", sum("store, node", used("store", rate(shared("redis_failures_total"))))}},
+			queries: []query{{"{{store}} {{redis_node}}", sum("store, redis_node", used("store", rate(shared("redis_failures_total"))))}},
 		},
 		{
 			title: "Sick database: loads", unit: perSecond, stacked: true, advice: "the-database-is-sick",
@@ -89,6 +89,7 @@ var rows = []row{
 				{"{{store}} working", worst("store", used("store", shared("outbox_failing")))},
 				{"{{store}} has a relay", worst("store", used("store", "1 - "+shared("outbox_has_relay")))},
 				{"{{store}} hears the relay", worst("store", used("store", shared("outbox_following")))},
+				{"{{store}} triggers", worst("store", used("store", "clamp_max("+shared("outbox_caches_missing_triggers")+", 1)"))},
 				{"{{store}} cache names", worst("store", used("store", "clamp_max("+shared("outbox_unused_caches")+", 1)"))},
 			},
 		},
@@ -101,10 +102,11 @@ var rows = []row{
 			queries: []query{{"{{store}}", worst("store", used("store", shared("outbox_backlog_rows")))}},
 		},
 		{
-			title: "Outbox: rows relayed", unit: perSecond, advice: "the-outbox-has-useless-rows",
-			help: "Only the relay counts them, so choose every instance.",
+			title: "Outbox: changes", unit: perSecond, advice: "the-outbox-has-useless-rows",
+			help: "Only the relay counts the relayed and the bad ones, so choose every instance.",
 			queries: []query{
-				{"{{store}} all", sum("store", used("store", rate(shared("outbox_relayed_rows_total"))))},
+				{"{{store}} recorded", worst("store", used("store", rate(shared("outbox_changes_total"))))},
+				{"{{store}} relayed", sum("store", used("store", rate(shared("outbox_relayed_rows_total"))))},
 				{"{{store}} bad", sum("store", used("store", rate(shared("outbox_bad_rows_total"))))},
 			},
 		},
@@ -189,6 +191,21 @@ var rows = []row{
 			queries: []query{{"{{limiter}}", sum("limiter", used("limiter", shared("limiter_adaptive_limit")))}},
 		},
 	}},
+	{"Replica", 2, []panel{
+		{
+			title: "Reads by database", unit: perSecond, stacked: true, advice: "the-replica-is-not-used",
+			help:    "A load goes to the primary unless the replica has caught up. It needs a fence from package replica.",
+			queries: []query{{"{{fence}} {{source}}", sum("fence, source", used("fence", rate(shared("replica_reads_total"))))}},
+		},
+		{
+			title: "Replica: state", advice: "the-replica-is-not-used", help: "Trouble on any instance, at its last load.",
+			states: []state{{"ok", "green"}, {"trouble", "red"}},
+			queries: []query{
+				{"{{fence}} caught up", worst("fence", used("fence", shared("replica_behind")))},
+				{"{{fence}} answering", worst("fence", used("fence", shared("replica_failing")))},
+			},
+		},
+	}},
 	{"Redis", 4, []panel{
 		{
 			title: "Time for a round trip", unit: units.Seconds, help: "A store is named after the first cache that uses it.",
@@ -205,8 +222,8 @@ var rows = []row{
 			title: "Feed, deletes and bypass", advice: "the-feed-is-down", help: "Trouble on any instance.",
 			states: []state{{"ok", "green"}, {"trouble", "red"}},
 			queries: []query{
-				{"{{store}} {{node}} feed", worst("store, node", used("store", "1 - "+shared("feed_up")))},
-				{"{{store}} {{node}} deletes", worst("store, node", used("store", shared("redis_read_only")))},
+				{"{{store}} {{redis_node}} feed", worst("store, redis_node", used("store", "1 - "+shared("feed_up")))},
+				{"{{store}} {{redis_node}} deletes", worst("store, redis_node", used("store", shared("redis_read_only")))},
 				{"{{store}} bypass", worst("store", used("store", shared("redis_bypassed")))},
 			},
 		},

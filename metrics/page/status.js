@@ -32,22 +32,43 @@ function showBanner(text, status) {
   document.body.classList.toggle("outdated", !banner.hidden && status !== byId("caches").dataset.status);
 }
 
-function showNoAnswer() {
-  document.title = "no answer · tiercache";
-  showBanner("The service is not answering. This is what it last said.", "lost");
+// latest is the service's last answer. The page shows an older one while it holds still.
+let latest;
+
+// whyStill says why the page holds still, if it does.
+function whyStill() {
+  if (byId("pause").checked) return "Paused.";
+  return getSelection().isCollapsed ? "" : "Paused while text is selected.";
 }
+
+// draw brings the page up to the last answer, unless it holds still. It returns what that answer said.
+function draw() {
+  const said = { ...(latest ?? document).getElementById("caches").dataset };
+  if (latest && !whyStill()) {
+    // morph moves nodes out of what it is given.
+    for (const id of ["origin", "caches"]) morph(byId(id), latest.getElementById(id).cloneNode(true));
+  }
+  return said;
+}
+
+// showLost is for a status that is no longer known.
+function showLost(title, reason, kind) {
+  const { status, summary, process, time } = draw();
+  const shown = byId("caches").dataset.time;
+  const older = shown === time ? "" : ` The page is paused at ${shown}.`;
+  document.title = `${title} · ${process}`;
+  showBanner(`${reason} At ${time} it was ${status}. ${summary}${older}`, kind);
+}
+
+const showNoAnswer = () => showLost("no answer", "The service is not answering.", "lost");
 
 // A page that is paused or being copied from holds still, but its title and banner do not.
 function show(next) {
+  latest = next;
   document.title = next.title;
-  const paused = byId("pause").checked ? "Paused." : getSelection().isCollapsed ? "" : "Paused while text is selected.";
-  if (paused) {
-    const { status, summary } = next.getElementById("caches").dataset;
-    showBanner(`${paused} Now ${status}. ${summary}`, status);
-    return;
-  }
-  showBanner("", "");
-  for (const id of ["origin", "caches"]) morph(byId(id), next.getElementById(id));
+  const { status, summary } = draw();
+  const still = whyStill();
+  showBanner(still && `${still} Now ${status}. ${summary}`, status);
 }
 
 async function fetchPage() {
@@ -82,10 +103,7 @@ function rememberMask() {
 }
 
 // A browser may stop the timers of a tab that has been hidden for long.
-document.addEventListener("freeze", () => {
-  document.title = "not watching · tiercache";
-  showBanner("The browser put this tab to sleep. This is what the service said before.", "asleep");
-});
+document.addEventListener("freeze", () => showLost("not watching", "The browser put this tab to sleep.", "asleep"));
 
-rememberMask();
+if (byId("mask")) rememberMask();
 setTimeout(poll, 1000);

@@ -13,6 +13,7 @@ import (
 	"github.com/yuin/goldmark"
 	"github.com/yuin/goldmark/ast"
 	"github.com/yuin/goldmark/extension"
+	tables "github.com/yuin/goldmark/extension/ast"
 	"github.com/yuin/goldmark/parser"
 	"github.com/yuin/goldmark/text"
 )
@@ -43,8 +44,10 @@ func render() ([]byte, error) {
 	}
 	converter := goldmark.New(goldmark.WithExtensions(extension.Table), goldmark.WithParserOptions(parser.WithAutoHeadingID()))
 	document := converter.Parser().Parse(text.NewReader(markdown))
-	if err := ast.Walk(document, linkToManual); err != nil {
-		return nil, err
+	for _, edit := range []ast.Walker{linkToManual, nameColumns(markdown)} {
+		if err := ast.Walk(document, edit); err != nil {
+			return nil, err
+		}
 	}
 	page := bytes.NewBufferString(notice)
 	err = converter.Renderer().Render(page, markdown, document)
@@ -63,4 +66,17 @@ func linkToManual(node ast.Node, entering bool) (ast.WalkStatus, error) {
 	}
 	link.Destination = []byte(address.String())
 	return ast.WalkContinue, nil
+}
+
+// nameColumns gives each cell its column's title, for a phone that shows no columns.
+func nameColumns(markdown []byte) ast.Walker {
+	return func(node ast.Node, entering bool) (ast.WalkStatus, error) {
+		if row, ok := node.(*tables.TableRow); ok && entering {
+			title := row.Parent().FirstChild().FirstChild()
+			for cell := row.FirstChild(); cell != nil; cell, title = cell.NextSibling(), title.NextSibling() {
+				cell.SetAttributeString("data-column", title.Lines().Value(markdown))
+			}
+		}
+		return ast.WalkContinue, nil
+	}
 }

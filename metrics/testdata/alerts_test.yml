@@ -7,10 +7,10 @@ tests:
   - name: a dead Redis alerts once, for all its caches and its feed
     interval: 1m
     input_series:
-      - { series: 'tiercache_breaker_state{instance="down", breaker="redis", state="closed", cache="a", node="r"}', values: 1 1 0 0 0 1 }
-      - { series: 'tiercache_breaker_state{instance="down", breaker="redis", state="closed", cache="b", node="r"}', values: 1 1 0 0 0 1 }
-      - { series: 'tiercache_feed_up{instance="down", store="a", node="r"}', values: 1 1 0 0 0 1 }
-      - { series: 'tiercache_breaker_state{instance="blip", breaker="redis", state="closed", cache="a", node="r"}', values: 1 1 0 1 1 1 }
+      - { series: 'tiercache_breaker_state{instance="down", breaker="redis", state="closed", cache="a", redis_node="r"}', values: 1 1 0 0 0 1 }
+      - { series: 'tiercache_breaker_state{instance="down", breaker="redis", state="closed", cache="b", redis_node="r"}', values: 1 1 0 0 0 1 }
+      - { series: 'tiercache_feed_up{instance="down", store="a", redis_node="r"}', values: 1 1 0 0 0 1 }
+      - { series: 'tiercache_breaker_state{instance="blip", breaker="redis", state="closed", cache="a", redis_node="r"}', values: 1 1 0 1 1 1 }
     promql_expr_test:
       - expr: &firing count by (alertname, instance) (ALERTS{alertstate="firing"})
         eval_time: 3m
@@ -128,9 +128,9 @@ tests:
   - name: a feed that is down while Redis answers
     interval: 1m
     input_series:
-      - { series: 'tiercache_feed_up{instance="deaf", store="a", node="r"}', values: 1 0 0 0 1 }
-      - { series: 'tiercache_breaker_state{instance="deaf", breaker="redis", state="closed", cache="a", node="r"}', values: 1x4 }
-      - { series: 'tiercache_feed_up{instance="blip", store="a", node="r"}', values: 1 0 1 1 1 }
+      - { series: 'tiercache_feed_up{instance="deaf", store="a", redis_node="r"}', values: 1 0 0 0 1 }
+      - { series: 'tiercache_breaker_state{instance="deaf", breaker="redis", state="closed", cache="a", redis_node="r"}', values: 1x4 }
+      - { series: 'tiercache_feed_up{instance="blip", store="a", redis_node="r"}', values: 1 0 1 1 1 }
     promql_expr_test:
       - expr: *firing
         eval_time: 2m
@@ -209,16 +209,16 @@ tests:
     input_series:
       - { series: 'tiercache_outbox_lag_seconds{instance="slow", store="a"}', values: 0 20 50 80 0 }
       - { series: 'tiercache_outbox_failing{instance="slow", store="a"}', values: 0x4 }
-      - { series: 'tiercache_breaker_state{instance="slow", breaker="redis", state="closed", cache="a", node="r"}', values: 1x4 }
+      - { series: 'tiercache_breaker_state{instance="slow", breaker="redis", state="closed", cache="a", redis_node="r"}', values: 1x4 }
       - { series: 'tiercache_outbox_has_relay{instance="no-relay", store="a"}', values: 1 0 0 0 1 }
       - { series: 'tiercache_outbox_lag_seconds{instance="long-transaction", store="a"}', values: 0 0 300 0 0 }
       - { series: 'tiercache_outbox_lag_seconds{instance="busy", store="a"}', values: 5x4 }
       - { series: 'tiercache_outbox_has_relay{instance="takeover", store="a"}', values: 1 1 0 1 1 }
       - { series: 'tiercache_outbox_lag_seconds{instance="redis-down", store="a"}', values: 0 20 50 80 0 }
       - { series: 'tiercache_outbox_has_relay{instance="redis-down", store="a"}', values: 1 0 0 0 1 }
-      - { series: 'tiercache_breaker_state{instance="redis-down", breaker="redis", state="closed", cache="a", node="r"}', values: 1 0 0 0 1 }
+      - { series: 'tiercache_breaker_state{instance="redis-down", breaker="redis", state="closed", cache="a", redis_node="r"}', values: 1 0 0 0 1 }
       - { series: 'tiercache_outbox_lag_seconds{instance="other-redis-down", store="a"}', values: 0 20 50 80 0 }
-      - { series: 'tiercache_breaker_state{instance="other-redis-down", breaker="redis", state="closed", cache="b", node="s"}', values: 1 0 0 0 1 }
+      - { series: 'tiercache_breaker_state{instance="other-redis-down", breaker="redis", state="closed", cache="b", redis_node="s"}', values: 1 0 0 0 1 }
       - { series: 'tiercache_outbox_has_relay{instance="failing", store="a"}', values: 1 0 0 0 1 }
       - { series: 'tiercache_outbox_failing{instance="failing", store="a"}', values: 0 1 1 1 0 }
       - { series: 'tiercache_outbox_failing{instance="blip", store="a"}', values: 0 0 1 0 0 }
@@ -250,3 +250,51 @@ tests:
           - { labels: '{alertname="TiercacheOutboxUselessRows", instance="malformed"}', value: 1 }
       - { expr: *firing, eval_time: 3m }
       - { expr: *firing, eval_time: 20m }
+
+  - name: a dead shard hides no alert of another shard, or of another cluster's pod with the same address
+    interval: 1m
+    input_series:
+      - { series: 'tiercache_breaker_state{instance="shards", node="worker", breaker="redis", state="closed", cache="a", redis_node="r"}', values: 0x4 }
+      - { series: 'tiercache_feed_up{instance="shards", node="worker", store="a", redis_node="s"}', values: 0x4 }
+      - { series: 'tiercache_breaker_state{instance="twin", cluster="east", breaker="redis", state="closed", cache="a", redis_node="r"}', values: 0x4 }
+      - { series: 'tiercache_feed_up{instance="twin", cluster="west", store="a", redis_node="r"}', values: 0x4 }
+      - { series: 'tiercache_outbox_has_relay{instance="twin", cluster="west", store="a"}', values: 0x4 }
+      - { series: 'tiercache_breaker_state{instance="untried", node="worker", cache="a", breaker="loader", state="closed"}', values: 0x4 }
+      - { series: 'tiercache_loads_total{instance="untried", node="worker", cache="a", outcome="error"}', values: 9x4 }
+      - { series: 'tiercache_reads_total{instance="untried", node="worker", cache="a", outcome="overloaded"}', values: 9x4 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 4m
+        exp_samples:
+          - { labels: '{alertname="TiercacheRedisBreakerNotClosed", instance="shards"}', value: 1 }
+          - { labels: '{alertname="TiercacheFeedDown", instance="shards"}', value: 1 }
+          - { labels: '{alertname="TiercacheRedisBreakerNotClosed", instance="twin"}', value: 1 }
+          - { labels: '{alertname="TiercacheFeedDown", instance="twin"}', value: 1 }
+          - { labels: '{alertname="TiercacheOutboxBehind", instance="twin"}', value: 1 }
+
+  - name: triggers that stay missing
+    interval: 1m
+    input_series:
+      - { series: 'tiercache_outbox_caches_missing_triggers{instance="dropped"}', values: 0 2 2 2 0 }
+      - { series: 'tiercache_outbox_caches_missing_triggers{instance="repaired"}', values: 0 0 2 0 0 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 2m
+        exp_samples:
+          - { labels: '{alertname="TiercacheTriggersMissing", instance="dropped"}', value: 1 }
+      - { expr: *firing, eval_time: 4m }
+
+  - name: a replica that takes few of many loads
+    interval: 1m
+    input_series:
+      - { series: 'tiercache_replica_reads_total{instance="behind", source="primary"}', values: 0+900x10 }
+      - { series: 'tiercache_replica_reads_total{instance="behind", source="replica"}', values: 0+100x10 }
+      - { series: 'tiercache_replica_reads_total{instance="busy", source="primary"}', values: 0+400x10 }
+      - { series: 'tiercache_replica_reads_total{instance="busy", source="replica"}', values: 0+600x10 }
+      - { series: 'tiercache_replica_reads_total{instance="idle", source="primary"}', values: 0+5x10 }
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 8m
+        exp_samples:
+          - { labels: '{alertname="TiercacheReplicaNotUsed", instance="behind"}', value: 1 }
+      - { expr: *firing, eval_time: 4m }

@@ -96,6 +96,12 @@ func (tab *Tab) Resize(width int) {
 	tab.call("Emulation.setDeviceMetricsOverride", object{"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": width <= Phone}, nil)
 }
 
+// SetColorScheme has the browser prefer "light" or "dark".
+func (tab *Tab) SetColorScheme(scheme string) {
+	tab.tb.Helper()
+	tab.call("Emulation.setEmulatedMedia", object{"features": []object{{"name": "prefers-color-scheme", "value": scheme}}}, nil)
+}
+
 // Open loads a page, or loads it again.
 func (tab *Tab) Open(url string) {
 	tab.tb.Helper()

@@ -5,6 +5,7 @@ import (
 	"context"
 	"database/sql"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -23,6 +24,14 @@ func runOutbox(t *testing.T, store *l2.Store, c *cache) *sql.DB {
 	if err := box.Install(t.Context()); err != nil {
 		t.Fatal(err)
 	}
+	run(t, box)
+	redistest.Eventually(t, "a relay", func() bool { s := c.Stats().L2.Outbox; return s != nil && s.Relaying })
+	return db
+}
+
+// run runs box until the test ends.
+func run(t *testing.T, box *outbox.Outbox) {
+	t.Helper()
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
@@ -30,8 +39,6 @@ func runOutbox(t *testing.T, store *l2.Store, c *cache) *sql.DB {
 			t.Errorf("Run: %v", err)
 		}
 	})
-	redistest.Eventually(t, "a relay", func() bool { s := c.Stats().L2.Outbox; return s != nil && s.Relaying })
-	return db
 }
 
 func addRow(t *testing.T, db *sql.DB, cache, kind string) {
@@ -50,24 +57,24 @@ func TestOutboxIsShownThroughAnOutageOfRedis(t *testing.T) {
 	addRow(t, db, "orders", "key")
 	redistest.Eventually(t, "the row to be relayed", func() bool {
 		s := c.Stats().L2.Outbox
-		return s.Relayed == 1 && s.Backlog == 0
+		return s.Relayed == 1 && s.Changes == 1 && s.Backlog == 0
 	})
-	scrape(t, collector).expect(t, map[string]float64{
+	scrape(t, collector).Expect(t, map[string]float64{
 		"outbox_relayed_rows_total store=orders": 1, "outbox_relaying": 1, "outbox_has_relay": 1, "outbox_following": 0,
 		"outbox_failing": 0, "outbox_backlog_rows": 0, "outbox_lag_seconds": 0, "outbox_bad_rows_total": 0, "outbox_unused_caches": 0,
 	})
-	expectIn(t, html(page), "this process relays", "<b>up to date</b>")
+	expectIn(t, html(page), "this process relays", "1 change in the last", "told of every recorded change")
 
 	srv.Kill()
 	addRow(t, db, "orders", "key")
 	addRow(t, db, "users", "key")
 	redistest.Eventually(t, "a lag", func() bool {
-		return scrape(t, collector).sum(t, "outbox_lag_seconds") > 1 && c.Stats().L2.Outbox.Following
+		return scrape(t, collector).Sum(t, "outbox_lag_seconds") > 1 && c.Stats().L2.Outbox.Following
 	})
 	awaitDiagnosis(t, page, "unreachable", "redis-is-down")
 	redistest.Eventually(t, "the relay to be gone", func() bool { s := c.Stats().L2.Outbox; return s.Following && !s.HasRelay })
-	scrape(t, collector).expect(t, map[string]float64{"outbox_relaying": 0, "outbox_has_relay": 0, "outbox_following": 1, "outbox_backlog_rows": 2})
-	expectIn(t, html(page), "following the table", "Redis lacks 2 rows", "only through the outbox")
+	scrape(t, collector).Expect(t, map[string]float64{"outbox_relaying": 0, "outbox_has_relay": 0, "outbox_following": 1, "outbox_backlog_rows": 2})
+	expectIn(t, html(page), "working without Redis", "2 not yet in Redis", "only through the outbox")
 }
 
 func TestOutboxWithUselessRowsAndThenWithoutItsTable(t *testing.T) {
@@ -88,6 +95,49 @@ func TestOutboxWithUselessRowsAndThenWithoutItsTable(t *testing.T) {
 	dbtest.Exec(t, db, "DROP TABLE changes_state")
 	got = awaitDiagnosis(t, page, "The outbox has been failing for", "the-outbox-is-failing", "the-outbox-has-useless-rows")
 	expectIn(t, got.Outbox.Problem, "changes_state")
-	expectIn(t, html(page), "<b>unknown</b>", "no such table")
-	scrape(t, collector).expect(t, map[string]float64{"outbox_failing": 1, "outbox_bad_rows_total": 1, "outbox_unused_caches": 1})
+	expectIn(t, html(page), "may not be reaching the caches", "no such table")
+	scrape(t, collector).Expect(t, map[string]float64{"outbox_failing": 1, "outbox_bad_rows_total": 1, "outbox_unused_caches": 1})
+}
+
+func TestEveryProcessShowsChangesAndMissingTriggers(t *testing.T) {
+	t.Parallel()
+	srv, db := redistest.Start(t), dbtest.NewSQLite(t).Open(t)
+	dbtest.Exec(t, db, "CREATE TABLE orders (id integer PRIMARY KEY)")
+	cfg := outbox.Config{Dialect: outbox.SQLite}
+	// The processes do not know the watch, so they cannot make its triggers again.
+	install := func() {
+		if err := must(outbox.New(db, nil, cfg)).Install(t.Context(), outbox.Watch{Table: "orders", Cache: "orders", Key: []string{"id"}}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	install()
+	dbtest.Exec(t, db, "INSERT INTO orders VALUES (1)") // It comes before their start.
+	var collectors []*metrics.Collector
+	for range 2 {
+		store := newStore(t, srv.Options())
+		c := newCache(t, "orders", store)
+		run(t, must(outbox.New(db, store, cfg)))
+		redistest.Eventually(t, "a relay", func() bool { s := c.Stats().L2.Outbox; return s != nil && s.HasRelay })
+		collectors = append(collectors, metrics.New(c))
+	}
+	dbtest.Exec(t, db, "INSERT INTO orders VALUES (2), (3), (4)")
+	for _, collector := range collectors {
+		redistest.Eventually(t, "the changes", func() bool { return scrape(t, collector).Sum(t, "outbox_changes_total") == 3 })
+		expectIn(t, html(collector.Handler()), "came the last change", "3 since this process started")
+	}
+
+	var trigger string
+	if err := db.QueryRowContext(t.Context(), "SELECT name FROM sqlite_master WHERE type = 'trigger' AND sql LIKE '%AFTER DELETE%orders%'").Scan(&trigger); err != nil {
+		t.Fatal(err)
+	}
+	dbtest.Exec(t, db, `DROP TRIGGER "`+trigger+`"`)
+	for _, collector := range collectors {
+		got := awaitDiagnosis(t, collector.Handler(), "Triggers are missing from this cache's table", "triggers-are-missing")
+		expectIn(t, got.Outbox.Problem, `table "orders"`)
+		scrape(t, collector).Expect(t, map[string]float64{"outbox_caches_missing_triggers": 1})
+	}
+	install()
+	for _, collector := range collectors {
+		redistest.Eventually(t, "the repair", func() bool { return strings.Contains(html(collector.Handler()), "Nothing is wrong") })
+	}
 }

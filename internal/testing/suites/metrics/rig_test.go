@@ -12,13 +12,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 	"go.uber.org/goleak"
 
+	"github.com/tiercache/tiercache/internal/testing/metricstest"
 	"github.com/tiercache/tiercache/l2"
-	"github.com/tiercache/tiercache/metrics"
 	"github.com/tiercache/tiercache/tiered"
 )
 
@@ -36,18 +34,10 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// newStore returns a store that a busy machine cannot make time out.
-func newStore(t *testing.T, options *redis.Options) *l2.Store {
-	t.Helper()
-	options.MaxRetries, options.DialerRetries = -1, 1
-	client := redis.NewClient(options)
-	store := must(l2.New(client, l2.Config{Timeout: 5 * time.Second}))
-	t.Cleanup(func() {
-		store.Close()
-		client.Close()
-	})
-	return store
-}
+var (
+	newStore = metricstest.NewStore
+	scrape   = metricstest.Scrape
+)
 
 type cache = tiered.Cache[int, string]
 
@@ -61,56 +51,6 @@ func newCache(t *testing.T, name string, store *l2.Store) *cache {
 		t.Fatal(err)
 	}
 	return c
-}
-
-// scraped maps a series, written as "name label=value ... ", to its value. A
-// histogram's value is its count.
-type scraped map[string]float64
-
-// scrape gathers through a pedantic registry, which refuses duplicate series.
-func scrape(t *testing.T, c *metrics.Collector) scraped {
-	t.Helper()
-	registry := prometheus.NewPedanticRegistry()
-	registry.MustRegister(c)
-	families, err := registry.Gather()
-	if err != nil {
-		t.Fatal(err)
-	}
-	all := scraped{}
-	for _, family := range families {
-		for _, m := range family.GetMetric() {
-			series := strings.TrimPrefix(family.GetName(), "tiercache_") + " "
-			for _, label := range m.GetLabel() {
-				series += label.GetName() + "=" + label.GetValue() + " "
-			}
-			all[series] = m.GetCounter().GetValue() + m.GetGauge().GetValue() + float64(m.GetHistogram().GetSampleCount())
-		}
-	}
-	return all
-}
-
-// sum adds up the series that have every word of selector, and fails if there are none.
-func (s scraped) sum(t *testing.T, selector string) (sum float64) {
-	t.Helper()
-	matched := false
-	for series, value := range s {
-		if !slices.ContainsFunc(strings.Fields(selector), func(word string) bool { return !strings.Contains(" "+series, " "+word+" ") }) {
-			sum, matched = sum+value, true
-		}
-	}
-	if !matched {
-		t.Errorf("no series for %s", selector)
-	}
-	return sum
-}
-
-func (s scraped) expect(t *testing.T, want map[string]float64) {
-	t.Helper()
-	for selector, value := range want {
-		if got := s.sum(t, selector); got != value {
-			t.Errorf("%s = %v, want %v", selector, got, value)
-		}
-	}
 }
 
 func expectIn(t *testing.T, text string, wanted ...string) {
