@@ -16,7 +16,7 @@ func (o *observation) frozenShare() []finding {
 // startingShare is for a process that has come up without Redis, whose ceiling is lower than it seems.
 func (o *observation) startingShare() []finding {
 	if fleet := o.Limiter.Fleet; fleet.Starting && fleet.Frozen {
-		return found(causeShareFrozen, degraded, "this process is on its starting share, %s of the budget, so raise StartingShare or run an outbox", percent(fleet.RateShare))
+		return found(causeShareFrozen, degraded, "this process is on its starting share, so it may use only %s of the budget", percent(fleet.RateShare))
 	}
 	return nil
 }
@@ -51,6 +51,10 @@ func (o *observation) budgetBox() box {
 		}
 		b.Note = "This process is on its starting share, on top of the budget, until Redis gives it a part. " +
 			"Raise limiter.Config.StartingShare, or run an outbox so that processes count themselves in the database."
+		if o.outbox() != nil {
+			b.Note = "This process is on its starting share, on top of the budget, until Redis or the outbox's database gives it a part. " +
+				"If that takes over a few seconds, the log says why."
+		}
 	case fleet.Counted:
 		b.State, b.Level = "counted in the database", notice
 		b.Note = "Some process cannot use Redis, so the processes divide the limit through the outbox's database."

@@ -95,7 +95,7 @@ func (o *observation) stalledOutbox() []finding {
 func (o *observation) outboxBox() box {
 	s := o.outbox()
 	b := box{
-		Name: "Outbox", About: "Tells the caches of writes to watched tables, whoever made them.", Problem: s.Problem,
+		Name: "Outbox", About: "Tells the caches of each write to a watched table.", Problem: s.Problem,
 		Figure: "no change", Caption: "seen since this process started",
 	}
 	b.State, b.Level, b.Note = o.outboxState()
@@ -104,14 +104,14 @@ func (o *observation) outboxBox() box {
 	}
 	if s.Changes > 0 {
 		t := o.remembered()
-		b.Figure, b.Caption = age(time.Since(s.LastChange))+" ago", "came the last change"
+		b.Figure, b.Caption = age(time.Since(s.LastChange)), "since the last change in the database"
 		b.Facts = []string{
 			plural(t.count(changes), "change") + " in the last " + age(t.to.at.Sub(t.from.at)),
 			exactly(s.Changes) + " since this process started",
 		}
 	}
 	if s.Backlog > 0 && s.Problem == "" {
-		b.Facts = append(b.Facts, number(float64(s.Backlog))+" not yet in Redis, the oldest for "+latency(s.Lag.Seconds()))
+		b.Facts = append(b.Facts, plural(float64(s.Backlog), "change")+" not yet in Redis, the oldest "+latency(s.Lag.Seconds())+" old")
 	}
 	switch {
 	case o.lacksRedis():

@@ -48,7 +48,7 @@ func TestOutboxIsBehindOnlyIfThatLastsAndRedisIsUp(t *testing.T) {
 			}
 			source.change(withOutbox(tiered.OutboxStats{HasRelay: true, Backlog: 30, Lag: 80 * time.Millisecond}))
 			time.Sleep(time.Minute)
-			expectIn(t, html(page), "Nothing is wrong", "another process relays", "30 not yet in Redis, the oldest for 80 ms")
+			expectIn(t, html(page), "Nothing is wrong", "another process relays", "30 changes not yet in Redis, the oldest 80 ms old")
 		})
 	}
 }
@@ -64,9 +64,9 @@ func TestOutboxSaysHowManyChangesCameAndWhen(t *testing.T) {
 		expectIn(t, html(page), "<b>no change</b>")
 		source.change(withOutbox(tiered.OutboxStats{HasRelay: true, Changes: 3, LastChange: time.Now()}))
 		time.Sleep(90 * time.Second)
-		expectIn(t, html(page), "<b>90 s ago</b>", "3 changes in the last 90 s", "told of every recorded change")
+		expectIn(t, html(page), "<b>90 s</b> since the last change", "3 changes in the last 90 s", "told of every recorded change")
 		time.Sleep(time.Hour)
-		expectIn(t, html(page), "<b>61 min ago</b>", "0 changes in the last 5 min", "3 since this process started")
+		expectIn(t, html(page), "<b>61 min</b>", "0 changes in the last 5 min", "3 since this process started")
 	})
 }
 

@@ -82,7 +82,7 @@ func TestSummaryNamesTheStartingShare(t *testing.T) {
 	page := pageOf(t, func(s *tiered.Stats) {
 		s.Limiter.Fleet = limiter.FleetStats{Name: "db", Frozen: true, Starting: true, RateShare: 0.05}
 	})
-	expectIn(t, statusOf(t, page).Summary, "on its starting share", "raise StartingShare")
+	expectIn(t, statusOf(t, page).Summary, "on its starting share", "only 5% of the budget")
 }
 
 func TestBudgetBoxSaysWhereTheShareComesFrom(t *testing.T) {
@@ -92,6 +92,13 @@ func TestBudgetBoxSaysWhereTheShareComesFrom(t *testing.T) {
 		"keeps its equal part":                                 {Name: "db", Frozen: true, Members: 2},
 	} {
 		expectIn(t, html(pageOf(t, func(s *tiered.Stats) { s.Limiter.Fleet = fleet })), want)
+	}
+	withIt := pageOf(t, func(s *tiered.Stats) {
+		withOutbox(tiered.OutboxStats{Following: true})(s)
+		s.Limiter.Fleet = limiter.FleetStats{Name: "db", Frozen: true, Starting: true}
+	})
+	if body := html(withIt); strings.Contains(body, "run an outbox") {
+		t.Errorf("a process that runs an outbox is told to:\n%s", body)
 	}
 }
 

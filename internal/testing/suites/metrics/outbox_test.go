@@ -74,7 +74,7 @@ func TestOutboxIsShownThroughAnOutageOfRedis(t *testing.T) {
 	awaitDiagnosis(t, page, "unreachable", "redis-is-down")
 	redistest.Eventually(t, "the relay to be gone", func() bool { s := c.Stats().L2.Outbox; return s.Following && !s.HasRelay })
 	scrape(t, collector).Expect(t, map[string]float64{"outbox_relaying": 0, "outbox_has_relay": 0, "outbox_following": 1, "outbox_backlog_rows": 2})
-	expectIn(t, html(page), "working without Redis", "2 not yet in Redis", "only through the outbox")
+	expectIn(t, html(page), "working without Redis", "2 changes not yet in Redis", "only through the outbox")
 }
 
 func TestOutboxWithUselessRowsAndThenWithoutItsTable(t *testing.T) {
@@ -123,7 +123,7 @@ func TestEveryProcessShowsChangesAndMissingTriggers(t *testing.T) {
 	dbtest.Exec(t, db, "INSERT INTO orders VALUES (2), (3), (4)")
 	for _, collector := range collectors {
 		redistest.Eventually(t, "the changes", func() bool { return scrape(t, collector).Sum(t, "outbox_changes_total") == 3 })
-		expectIn(t, html(collector.Handler()), "came the last change", "3 since this process started")
+		expectIn(t, html(collector.Handler()), "since the last change", "3 since this process started")
 	}
 
 	var trigger string
