@@ -125,6 +125,7 @@ linters:
             - "!${base-path}/internal/redis/journal/**"
             - "!${base-path}/internal/redis/transport/**"
             - "!${base-path}/internal/testing/harness/**"
+            - "!${base-path}/internal/testing/metricstest/**"
             - "!${base-path}/internal/testing/redistest/**"
             - "!${base-path}/internal/testing/suites/**"
             - "!$test"
@@ -259,6 +260,7 @@ linters:
           files:
             - "$all"
             - "!${base-path}/metrics/**"
+            - "!${base-path}/internal/testing/metricstest/**"
             - "!${base-path}/cmd/**"
             - "!${base-path}/examples/guide/**"
             - "!$test"

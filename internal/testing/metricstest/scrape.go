@@ -25,11 +25,11 @@ func Scrape(t *testing.T, c prometheus.Collector) Scraped {
 	all := Scraped{}
 	for _, family := range families {
 		for _, m := range family.GetMetric() {
-			series := strings.TrimPrefix(family.GetName(), "tiercache_") + " "
+			words := []string{strings.TrimPrefix(family.GetName(), "tiercache_")}
 			for _, label := range m.GetLabel() {
-				series += label.GetName() + "=" + label.GetValue() + " "
+				words = append(words, label.GetName()+"="+label.GetValue())
 			}
-			all[series] = m.GetCounter().GetValue() + m.GetGauge().GetValue() + float64(m.GetHistogram().GetSampleCount())
+			all[strings.Join(words, " ")+" "] = m.GetCounter().GetValue() + m.GetGauge().GetValue() + float64(m.GetHistogram().GetSampleCount())
 		}
 	}
 	return all
