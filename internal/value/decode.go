@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"net/netip"
+	"slices"
 	"time"
 	"unique"
 	"unsafe"
@@ -134,8 +135,9 @@ func (d *decoder) decode(whole *Plan, base unsafe.Pointer) {
 }
 
 func (d *decoder) elements(p *Plan, array unsafe.Pointer, n int) {
-	if p.isByte() {
-		copy(bytesAt(array, n), d.bytes(uint64(n)))
+	if p.isOwnEncoding() {
+		size := n * int(p.size)
+		copy(bytesAt(array, size), d.bytes(uint64(size)))
 		return
 	}
 	for i := 0; i < n && !d.failed; i++ {
@@ -176,7 +178,7 @@ func (d *decoder) target(r reference, at unsafe.Pointer) {
 	}
 	d.depth--
 	if p.tracks(r.len) {
-		d.ended = append(d.ended, r)
+		d.ended = append(slices.Grow(d.ended, 4), r)
 	}
 }
 
@@ -184,8 +186,8 @@ func (d *decoder) entries(r reference) {
 	p := r.plan
 	key, elem := p.key.borrow(), p.elem.borrow()
 	for i := 0; i < r.len && !d.failed; i++ {
-		p.key.variable(key).SetZero()
-		p.elem.variable(elem).SetZero()
+		p.key.setZero(key)
+		p.elem.setZero(elem)
 		d.decode(p.key, key)
 		d.decode(p.elem, elem)
 		if d.require(!p.key.NeedsCopy() || isHashable(p.key, key)) {
@@ -211,8 +213,12 @@ func (d *decoder) dynamic(p *Plan, at unsafe.Pointer) {
 		return
 	}
 	inner := list[number]
-	content := inner.borrow()
-	d.decode(inner, content)
-	*(*any)(at) = inner.variable(content).Interface()
-	inner.giveBack(content)
+	held := (*words)(at)
+	if inner.direct {
+		d.decode(inner, unsafe.Pointer(&held.data))
+	} else {
+		held.data = inner.allocate()
+		d.decode(inner, held.data)
+	}
+	held.typ = inner.typeWord
 }

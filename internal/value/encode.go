@@ -135,8 +135,12 @@ func opaqueReason(t reflect.Type) string {
 }
 
 func (e *encoder) elements(p *Plan, array unsafe.Pointer, n int) *Unstorable {
-	if p.isByte() {
-		e.out = append(e.out, bytesAt(array, n)...)
+	if p.isOwnEncoding() {
+		raw := bytesAt(array, n*int(p.size))
+		if len(raw) > maxBytes {
+			return tooLong().within("[]", false)
+		}
+		e.out = append(e.out, raw...)
 		return nil
 	}
 	for i := range n {
@@ -223,8 +227,12 @@ func (e *encoder) entries(r reference) (failure *Unstorable) {
 		key, elem unsafe.Pointer
 	}
 	p, entries := r.plan, make([]entry, 0, r.len)
+	keys, elems := p.key.makeArray(r.len), p.elem.makeArray(r.len)
 	r.eachEntry(func(key, elem unsafe.Pointer) {
-		entries = append(entries, entry{key: p.key.clone(key), elem: p.elem.clone(elem)})
+		k, v := keys.Index(len(entries)), elems.Index(len(entries))
+		k.Set(p.key.variable(key))
+		v.Set(p.elem.variable(elem))
+		entries = append(entries, entry{key: unsafe.Pointer(k.UnsafeAddr()), elem: unsafe.Pointer(v.UnsafeAddr())})
 	})
 	for i := range entries {
 		if entries[i].order, failure = orderOf(p.key, entries[i].key); failure != nil {

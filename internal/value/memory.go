@@ -1,8 +1,10 @@
 package value
 
 import (
+	"encoding/binary"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
@@ -38,7 +40,19 @@ func (p *Plan) index(array unsafe.Pointer, i int) unsafe.Pointer {
 	return unsafe.Add(array, uintptr(i)*p.size)
 }
 
-func (p *Plan) allocate() unsafe.Pointer { return reflect.New(p.typ).UnsafePointer() }
+// allocate returns a new zero variable of p's type. The usual contents of an interface do without reflect.
+func (p *Plan) allocate() unsafe.Pointer {
+	switch p.kind {
+	case kindString:
+		return unsafe.Pointer(new(string))
+	case kindInt, kindUint, kindFloat64:
+		if p.size == 8 {
+			return unsafe.Pointer(new(uint64))
+		}
+	default:
+	}
+	return reflect.New(p.typ).UnsafePointer()
+}
 
 // noElements is what every empty slice that is not nil points to.
 var noElements [1]uint64
@@ -54,6 +68,9 @@ func (p *Plan) makeSlice(n int) sliceHeader {
 	return sliceHeader{s.data, n, n}
 }
 
+// makeArray returns a slice of n zero variables of p's type.
+func (p *Plan) makeArray(n int) reflect.Value { return reflect.MakeSlice(reflect.SliceOf(p.typ), n, n) }
+
 // borrow returns a zero variable of p's type, for use until giveBack.
 func (p *Plan) borrow() unsafe.Pointer {
 	if spare, ok := p.spares.Get().(unsafe.Pointer); ok {
@@ -63,8 +80,19 @@ func (p *Plan) borrow() unsafe.Pointer {
 }
 
 func (p *Plan) giveBack(spare unsafe.Pointer) {
-	p.variable(spare).SetZero()
+	p.setZero(spare)
 	p.spares.Put(spare)
+}
+
+func (p *Plan) setZero(at unsafe.Pointer) {
+	switch p.kind {
+	case kindString:
+		*(*string)(at) = ""
+	case kindInterface:
+		*(*any)(at) = nil
+	default:
+		p.variable(at).SetZero()
+	}
 }
 
 // reference is a pointer, a slice or a map, in a form that can be compared.
@@ -100,6 +128,10 @@ func (p *Plan) newReference(n int) reference {
 	case kindSlice:
 		return reference{p, p.makeSlice(n).data, n}
 	case kindMap:
+		if p.document {
+			m := make(document, n)
+			return reference{p, *(*unsafe.Pointer)(unsafe.Pointer(&m)), n}
+		}
 		return reference{p, reflect.MakeMapWithSize(p.typ, n).UnsafePointer(), n}
 	default:
 		return reference{p, p.elem.allocate(), n}
@@ -108,22 +140,37 @@ func (p *Plan) newReference(n int) reference {
 
 func (r reference) asMap() reflect.Value { return words{r.plan.typeWord, r.to}.value() }
 
+// document is the map that JSON columns are read into. It is common enough to do without reflect.
+type document = map[string]any
+
+func (r reference) asDocument() document { return *(*document)(unsafe.Pointer(&r.to)) }
+
 // eachEntry calls visit with copies of each key and element of a map, which last until it returns.
 func (r reference) eachEntry(visit func(key, elem unsafe.Pointer)) {
 	p := r.plan
 	key, elem := p.key.borrow(), p.elem.borrow()
-	k, e := p.key.variable(key), p.elem.variable(elem)
-	var entry reflect.MapIter
-	for entry.Reset(r.asMap()); entry.Next(); {
-		k.SetIterKey(&entry)
-		e.SetIterValue(&entry)
-		visit(key, elem)
+	if p.document {
+		for *(*string)(key), *(*any)(elem) = range r.asDocument() {
+			visit(key, elem)
+		}
+	} else {
+		k, e := p.key.variable(key), p.elem.variable(elem)
+		var entry reflect.MapIter
+		for entry.Reset(r.asMap()); entry.Next(); {
+			k.SetIterKey(&entry)
+			e.SetIterValue(&entry)
+			visit(key, elem)
+		}
 	}
 	p.key.giveBack(key)
 	p.elem.giveBack(elem)
 }
 
 func (r reference) setEntry(key, elem unsafe.Pointer) {
+	if r.plan.document {
+		r.asDocument()[*(*string)(key)] = *(*any)(elem)
+		return
+	}
 	r.asMap().SetMapIndex(r.plan.key.variable(key), r.plan.elem.variable(elem))
 }
 
@@ -145,11 +192,24 @@ func (p *Plan) content(at unsafe.Pointer) (*Plan, unsafe.Pointer) {
 	if held == nil {
 		return nil, nil
 	}
-	inner := PlanOfPart(reflect.TypeOf(wordsOf(held).asType()))
+	inner := planOfContent(wordsOf(held))
 	if inner.direct {
 		return inner, unsafe.Pointer(&(*words)(at).data)
 	}
 	return inner, (*words)(at).data
+}
+
+// contentPlans has the latest plan for each hash of a type, and is several times faster than plans.
+var contentPlans [256]atomic.Pointer[Plan]
+
+func planOfContent(w words) *Plan {
+	slot := &contentPlans[uint64(uintptr(w.typ))*0x9e3779b97f4a7c15>>56]
+	p := slot.Load()
+	if p == nil || p.typeWord != w.typ {
+		p = PlanOfPart(reflect.TypeOf(w.asType()))
+		slot.Store(p)
+	}
+	return p
 }
 
 // asType returns an any of which only the type may be used.
@@ -182,6 +242,13 @@ func storeUint(at unsafe.Pointer, size uintptr, n uint64) {
 
 // isByte reports whether an array of the type can be handled as bytes.
 func (p *Plan) isByte() bool { return p.kind == kindUint && p.size == 1 }
+
+var littleEndian = binary.NativeEndian.Uint16([]byte{1, 0}) == 1
+
+// isOwnEncoding reports whether the memory of the type is also its encoding.
+func (p *Plan) isOwnEncoding() bool {
+	return p.isByte() || (littleEndian && (p.kind == kindFloat32 || p.kind == kindFloat64))
+}
 
 func bytesAt(at unsafe.Pointer, n int) []byte { return unsafe.Slice((*byte)(at), n) }
 

@@ -53,6 +53,7 @@ type Plan struct {
 
 	minBytes int  // The length of the shortest encoding.
 	refers   bool // It may refer to memory of its own.
+	document bool // Its underlying type is map[string]any.
 	message  bool // It is a protobuf message.
 	leftOut  bool // It is a field tagged `cache:"-"`.
 
@@ -174,10 +175,9 @@ func newPlan(t reflect.Type, k kind) *Plan {
 	p.hasIdentity = t.Implements(reflect.TypeFor[error]()) || t.Implements(reflect.TypeFor[context.Context]())
 	p.plain = sync.OnceValue(func() bool { return !p.reaches(isOpaque, map[*Plan]bool{}) })
 	p.pointerWord = wordsOf(reflect.Zero(reflect.PointerTo(t)).Interface()).typ
-	if k != kindInterface && p.size <= unsafe.Sizeof(uintptr(0)) {
-		zero := wordsOf(reflect.Zero(t).Interface())
-		p.typeWord, p.direct = zero.typ, zero.data == nil
-	}
+	p.typeWord = wordsOf(t).data // A reflect.Type holds that very pointer.
+	p.direct = k != kindInterface && p.size <= unsafe.Sizeof(uintptr(0)) && wordsOf(reflect.Zero(t).Interface()).data == nil
+	p.document = k == kindMap && t.ConvertibleTo(reflect.TypeFor[document]())
 	switch k {
 	case kindBlank:
 		p.minBytes, p.copies = 0, p.steps
