@@ -4,10 +4,8 @@ import (
 	"context"
 	"flag"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"net/http"
-	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
@@ -15,17 +13,20 @@ import (
 
 	"github.com/redis/go-redis/v9/logging"
 
+	"github.com/tiercache/tiercache/cachetest"
+	"github.com/tiercache/tiercache/internal/testing/child"
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
-	"github.com/tiercache/tiercache/internal/testing/redistest"
 )
 
 var (
-	reads = flag.Int("reads", 8000, "how many answers each history compares")
+	reads = flag.Int("reads", 5400, "how many answers each history compares")
+	calm  = flag.Int("calm", 3, "how many rounds there are to each fault")
 	seed  = flag.Uint64("seed", 1, "the seed of the histories")
 )
 
 func TestMain(m *testing.M) {
 	logging.Disable()
+	child.Main(runRemote)
 	dbtest.Main(m)
 }
 
@@ -37,7 +38,7 @@ func must(tb testing.TB, err error) {
 }
 
 func TestRandomHistoryOnSQLite(t *testing.T) {
-	newHistory(t, config{database: dbtest.NewSQLite(t).Name}).run()
+	newHistory(t, addresses{Database: dbtest.NewSQLite(t).Name}).run()
 }
 
 // The keys are few, so that writes keep meeting what is cached.
@@ -48,32 +49,35 @@ const users, articles, tags = 6, 30, 4
 type history struct {
 	*rand.Rand
 	t      *testing.T
-	cfg    config
-	redis  *redistest.Server
-	fleet  []*blog
+	where  addresses
+	redis  *cachetest.Redis
+	fleet  []process // The first is a real one.
 	direct *direct
 	paths  []string
-	// faults may be added to before the run.
-	faults  []func()
-	isDown  bool // Redis is.
-	refused int
+	// faults may be added to before the run. They take turns, so that a short history has each.
+	faults []func()
+	isDown bool // Redis is.
+
+	faultsMade, kills, refused int
+	longestRefusal             time.Duration
 }
 
-func newHistory(t *testing.T, cfg config) *history {
+func newHistory(t *testing.T, where addresses) *history {
 	t.Helper()
-	h := &history{Rand: rand.New(rand.NewPCG(*seed, 0)), t: t, cfg: cfg, redis: redistest.Start(t), fleet: make([]*blog, 3)}
-	h.cfg.redis, h.cfg.logger = "redis://"+h.redis.Addr(), slog.New(slog.DiscardHandler)
+	h := &history{Rand: rand.New(rand.NewPCG(*seed, 0)), t: t, where: where, redis: cachetest.StartRedis(t), fleet: make([]process, 3)}
+	h.where.Redis = "redis://" + h.redis.Addr()
 	for i := range h.fleet {
-		h.restart(i)
+		h.start(i)
 	}
-	outsider := &blog{isSQLite: h.fleet[0].isSQLite}
-	db, err := outsider.connect(cfg.database)
+	outsider := &blog{isSQLite: h.fleet[1].(*blog).isSQLite}
+	db, err := outsider.connect(where.Database)
 	must(t, err)
 	h.direct = &direct{db: db, isSQLite: outsider.isSQLite}
 	t.Cleanup(func() {
-		for _, b := range append(h.fleet, outsider) {
-			b.close()
+		for _, p := range h.fleet {
+			p.kill()
 		}
+		outsider.close()
 	})
 	for n := range users {
 		for _, form := range []string{"/users/%d", "/users/%d/articles", "/users/%d/feed", "/emails/U%d@x", "/emails/u%d@X", "/names/n%d"} {
@@ -86,20 +90,30 @@ func newHistory(t *testing.T, cfg config) *history {
 	for n := range tags {
 		h.paths = append(h.paths, fmt.Sprint("/tags/t", n))
 	}
-	h.faults = []func(){h.toggleRedis, h.migrate}
+	h.faults = []func(){h.killReal, h.toggleRedis, h.migrate, func() { h.restart(1 + h.IntN(len(h.fleet)-1)) }}
 	return h
 }
 
-// restart gives a process no chance to deliver what it holds, since it closes the store first.
-func (h *history) restart(i int) {
-	if old := h.fleet[i]; old != nil {
-		for _, c := range old.closers {
-			_ = c.Close()
-		}
+func (h *history) start(i int) {
+	if i == 0 {
+		h.fleet[i] = startRemote(h.t, h.where)
+		return
 	}
-	var err error
-	h.fleet[i], err = open(h.t.Context(), h.cfg)
+	b, err := h.where.open(h.t.Context())
 	must(h.t, err)
+	h.fleet[i] = b
+}
+
+// restart kills a process just after a write, which it may be relaying.
+func (h *history) restart(i int) {
+	h.writeByHand()
+	h.fleet[i].kill()
+	h.start(i)
+}
+
+func (h *history) killReal() {
+	h.kills++
+	h.restart(0)
 }
 
 func (h *history) toggleRedis() {
@@ -136,12 +150,14 @@ func (h *history) writeByHand() {
 		fmt.Sprintf("UPDATE articles SET tags = %s WHERE author_id = %d", h.direct.pick("'{t0}'", `'["t0"]'`), u),
 		fmt.Sprintf("UPDATE comments SET article_id = %d WHERE author_id = %d", a, u),
 		fmt.Sprintf("INSERT INTO favourites SELECT id, %d FROM articles WHERE true ON CONFLICT DO NOTHING", u),
+		fmt.Sprintf("DELETE FROM articles WHERE id %% 10 = %d", h.IntN(10)), // These two cascade.
+		fmt.Sprintf("DELETE FROM users WHERE id = %d", h.IntN(3*users)),
 		h.direct.pick("TRUNCATE favourites", "DELETE FROM favourites"),
 	}
 	h.exec(statements[h.IntN(len(statements))])
 }
 
-func (h *history) writeThrough(b *blog) {
+func (h *history) writeThrough(p process) {
 	u, a, other, method := h.IntN(users), h.IntN(articles), h.IntN(users), http.MethodPut
 	articlePath := fmt.Sprintf("/articles/%d?slug=s%d&author_id=%d&title=t%d&body=b%[4]d&tags=t%d+t%d", a, h.IntN(articles), u, h.IntN(99), h.IntN(tags), h.IntN(tags))
 	paths := []string{
@@ -155,25 +171,18 @@ func (h *history) writeThrough(b *blog) {
 		method = http.MethodDelete
 	}
 	path := paths[h.IntN(len(paths))]
-	response := serve(h.t.Context(), b, method, path)
-	if response.Code != http.StatusNoContent && response.Code != http.StatusConflict {
-		h.t.Fatalf("%s %s gives %d.", method, path, response.Code)
+	if status, body := p.request(h.t.Context(), method, path); status != http.StatusNoContent && status != http.StatusConflict {
+		h.t.Fatalf("%s %s gives %d: %s", method, path, status, body)
 	}
-}
-
-func serve(ctx context.Context, b *blog, method, path string) *httptest.ResponseRecorder {
-	request, response := httptest.NewRequestWithContext(ctx, method, path, nil), httptest.NewRecorder()
-	b.ServeHTTP(response, request)
-	return response
 }
 
 func (h *history) run() {
 	compared, found, rounds := 0, 0, 0
 	for ; compared < *reads && !h.t.Failed(); rounds++ {
-		if h.IntN(15) == 0 {
-			h.restart(h.IntN(len(h.fleet)))
+		h.race((rounds+1)%*calm == 0)
+		if rounds%200 == 199 {
+			h.t.Logf("%d answers so far, and %d refusals.", compared, h.refused)
 		}
-		h.race()
 		wanted := map[string]string{}
 		for _, path := range h.paths {
 			answer, err := h.direct.answer(h.t.Context(), path)
@@ -182,38 +191,46 @@ func (h *history) run() {
 				found += len(h.fleet)
 			}
 		}
-		for _, b := range h.fleet {
-			must(h.t, b.db.Sync(h.t.Context()))
+		for _, p := range h.fleet {
+			if status, body := p.request(h.t.Context(), http.MethodGet, "/sync"); status != http.StatusOK {
+				h.t.Fatalf("Round %d: Sync gives %d: %s", rounds, status, body)
+			}
 			for _, path := range h.paths {
-				h.compare(rounds, b, path, wanted[path])
+				h.compare(rounds, p, path, wanted[path])
 				compared++
 			}
 		}
 	}
-	h.t.Logf("%d rounds compared %d answers, of which %d had rows. %d reads were refused, and repeated.", rounds, compared, found, h.refused)
+	h.t.Logf("%d rounds compared %d answers, of which %d had rows. Of %d faults, %d were SIGKILL. %d reads were refused and repeated, one for %v.",
+		rounds, compared, found, h.faultsMade, h.kills, h.refused, h.longestRefusal.Round(time.Millisecond))
 	if found < compared/10 {
 		h.t.Error("Too few answers had rows.")
 	}
+	if h.isDown {
+		h.toggleRedis()
+	}
+	cachetest.CheckAgreement(h.t, h.fleet[1].(*blog).store, h.fleet[2].(*blog).store)
 }
 
-func (h *history) race() {
+func (h *history) race(withFault bool) {
 	ctx, stop := context.WithCancel(h.t.Context())
 	var reading sync.WaitGroup
 	defer reading.Wait()
 	defer stop()
-	for _, b := range h.fleet {
+	for _, p := range h.fleet {
 		reading.Go(func() {
-			for ctx.Err() == nil {
-				serve(ctx, b, http.MethodGet, h.paths[rand.N(len(h.paths))])
-				time.Sleep(50 * time.Microsecond)
+			for status := http.StatusOK; ctx.Err() == nil && !isDead(status); time.Sleep(50 * time.Microsecond) {
+				status, _ = p.request(ctx, http.MethodGet, h.paths[rand.N(len(h.paths))])
 			}
 		})
 	}
-	for range 8 {
-		switch n := h.IntN(100); {
-		case n < 3:
-			h.faults[h.IntN(len(h.faults))]()
-		case n < 15:
+	const steps = 8
+	faultAt := h.IntN(steps)
+	for step := range steps {
+		switch {
+		case withFault && step == faultAt:
+			h.makeFault()
+		case h.IntN(8) == 0:
 			h.writeByHand()
 		default:
 			h.writeThrough(h.fleet[h.IntN(len(h.fleet))])
@@ -221,16 +238,29 @@ func (h *history) race() {
 	}
 }
 
+func isDead(status int) bool { return status == 0 || status == http.StatusInternalServerError }
+
+func (h *history) makeFault() {
+	if h.faultsMade%len(h.faults) == 0 {
+		h.Shuffle(len(h.faults), func(i, j int) { h.faults[i], h.faults[j] = h.faults[j], h.faults[i] })
+	}
+	h.faults[h.faultsMade%len(h.faults)]()
+	h.faultsMade++
+}
+
 // compare repeats a read that the ceiling refuses, which is no wrong answer.
-func (h *history) compare(round int, b *blog, path, wanted string) {
-	got := serve(h.t.Context(), b, http.MethodGet, path)
-	for began := time.Now(); got.Code == http.StatusServiceUnavailable; got = serve(h.t.Context(), b, http.MethodGet, path) {
-		if h.refused++; time.Since(began) > 30*time.Second {
-			h.t.Fatalf("Round %d, with Redis down: %t. %s is still refused. The limiter has %+v.", round, h.isDown, path, b.db.Limiter().Stats())
+func (h *history) compare(round int, p process, path, wanted string) {
+	began := time.Now()
+	status, body := p.request(h.t.Context(), http.MethodGet, path)
+	for ; status == http.StatusServiceUnavailable; status, body = p.request(h.t.Context(), http.MethodGet, path) {
+		h.refused++
+		if h.longestRefusal = max(h.longestRefusal, time.Since(began)); h.longestRefusal > 30*time.Second {
+			_, stats := p.request(h.t.Context(), http.MethodGet, "/stats")
+			h.t.Fatalf("Round %d, with Redis down: %t. %s is still refused. %s", round, h.isDown, path, stats)
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
-	if wanted == "" && got.Code != http.StatusNotFound || wanted != "" && got.Body.String() != wanted {
-		h.t.Errorf("Round %d, with Redis down: %t. %s gives %d:\n%s\nThe database has:\n%s", round, h.isDown, path, got.Code, got.Body, wanted)
+	if wanted == "" && status != http.StatusNotFound || wanted != "" && body != wanted {
+		h.t.Errorf("Round %d, with Redis down: %t. %s gives %d:\n%s\nThe database has:\n%s", round, h.isDown, path, status, body, wanted)
 	}
 }

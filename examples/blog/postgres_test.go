@@ -21,7 +21,7 @@ import (
 func TestRandomHistoryOnPostgreSQLWithALaggingReplica(t *testing.T) {
 	primary := dbtest.StartPostgres(t)
 	standby := primary.NewStandby()
-	h, isPaused := newHistory(t, config{database: primary.DSN(), replica: standby.DSN()}), false
+	h, isPaused := newHistory(t, addresses{Database: primary.DSN(), Replica: standby.DSN()}), false
 	h.faults = append(h.faults, func() {
 		if isPaused = !isPaused; isPaused {
 			standby.Pause()
