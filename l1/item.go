@@ -61,8 +61,8 @@ func layoutsFor(entry reflect.Type) *layouts {
 func (l *layouts) newItem(id keys.ID, entry unsafe.Pointer) (*item, int64) {
 	var steps int
 	var size int64
-	if n := len(id.Text); n > maxRoom {
-		id.Text, size = strings.Clone(id.Text), value.Allocated(int64(n))
+	if n := len(id.Data); n > maxRoom {
+		id.Data, size = strings.Clone(id.Data), value.Allocated(int64(n))
 	} else {
 		steps = (n + roomStep - 1) / roomStep
 	}
@@ -70,8 +70,8 @@ func (l *layouts) newItem(id keys.ID, entry unsafe.Pointer) (*item, int64) {
 	to := whole.Elem().Field(2)
 	to.Set(reflect.NewAt(to.Type(), entry).Elem())
 	room := (*byte)(whole.UnsafePointer())
-	if len(id.Text) <= maxRoom {
-		id.Text = unsafe.String(room, copy(unsafe.Slice(room, steps*roomStep), id.Text))
+	if len(id.Data) <= maxRoom {
+		id.Data = unsafe.String(room, copy(unsafe.Slice(room, steps*roomStep), id.Data))
 	}
 	it := (*item)(unsafe.Add(whole.UnsafePointer(), steps*roomStep))
 	it.id = id

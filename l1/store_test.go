@@ -87,7 +87,7 @@ func TestReadsSeeTheLastWrite(t *testing.T) {
 		"with room":         {0, id, false},
 		"when full":         {10 << 10, id, true},
 		"colliding buckets": {0, func(n int) keys.ID { return keys.ID{Hash: uint64(n) << 32} }, false},
-		"colliding hashes":  {0, func(n int) keys.ID { return keys.ID{Hash: uint64(n % 3), Text: strconv.Itoa(n)} }, true},
+		"colliding hashes":  {0, func(n int) keys.ID { return keys.ID{Hash: uint64(n % 3), Data: strconv.Itoa(n)} }, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStore(t, l1.Config{MaxBytes: tc.maxBytes})
@@ -308,13 +308,13 @@ func TestKeyOfAnyLengthIsCopiedAndComparedWhole(t *testing.T) {
 	for n := 1; n <= 80; n++ {
 		text := strings.Repeat("k", n)
 		borrowed := []byte(text)
-		s.set(keys.ID{Hash: 1, Text: unsafe.String(&borrowed[0], n)}, text)
+		s.set(keys.ID{Hash: 1, Data: unsafe.String(&borrowed[0], n)}, text)
 		clear(borrowed)
-		if got := s.get(keys.ID{Hash: 1, Text: text}); got != text {
+		if got := s.get(keys.ID{Hash: 1, Data: text}); got != text {
 			t.Errorf("A key of %d bytes gave %q, want %q.", n, got, text)
 		}
 		for _, other := range []string{text[1:], text[1:] + "x", text + "\x00"} {
-			if got := s.get(keys.ID{Hash: 1, Text: other}); got != missing {
+			if got := s.get(keys.ID{Hash: 1, Data: other}); got != missing {
 				t.Errorf("%q gave the value of %q, which has the same hash.", other, got)
 			}
 		}

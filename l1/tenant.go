@@ -40,7 +40,7 @@ func (p *pool) newTenant(l *layouts) tenant {
 
 func (t *tenant) get(id keys.ID) unsafe.Pointer {
 	it := t.pool.index.find(id.Hash)
-	if it == nil || it.id.Text != id.Text {
+	if it == nil || it.id.Data != id.Data {
 		return nil
 	}
 	// One comparison passes a hot item of this tenant's that is in the window or in the main space.

@@ -28,11 +28,11 @@ func (c *Cache[K, V]) hit(ctx context.Context, key K, auditable bool) (e *local.
 	return e, now
 }
 
-// hitWithBuffer is for a key whose text has to be written out. It is a function
-// of its own so that strings and integers do not pay for clearing the buffer.
+// hitWithBuffer is for a key whose ID has to be written out. It is a function
+// of its own so that other keys do not pay for clearing the buffer.
 func (c *Cache[K, V]) hitWithBuffer(ctx context.Context, key K) (*local.Entry, mono.Time) {
 	var buf keys.Buffer
-	if id, valid := keys.Borrow(c.keys, key, &buf); valid {
+	if id, valid := keys.Borrow(c.keys, &key, &buf); valid {
 		return c.engine.Hit(ctx, id)
 	}
 	return nil, 0

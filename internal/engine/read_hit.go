@@ -14,7 +14,7 @@ import (
 // under a loader's context or WithStrict's, which one look finds.
 func (c *Cache) Hit(ctx context.Context, id keys.Identity) (*local.Entry, mono.Time) {
 	rd := &c.reader
-	if rd.strict.Load() || load.MayBeLoaders(ctx) {
+	if !rd.mayTakeShortcut(ctx) {
 		return nil, 0
 	}
 	now := mono.Now()
@@ -26,6 +26,32 @@ func (c *Cache) Hit(ctx context.Context, id keys.Identity) (*local.Entry, mono.T
 		rd.sample(id.ID, now)
 	}
 	return e, now
+}
+
+func (rd *reader) mayTakeShortcut(ctx context.Context) bool {
+	return !rd.strict.Load() && !load.MayBeLoaders(ctx)
+}
+
+// BeginPart must come before each part's calls of Hit.
+func (m *Many) BeginPart(ctx context.Context) {
+	m.began, m.hasShortcut = mono.Now(), m.rd.mayTakeShortcut(ctx)
+}
+
+// Hit is Cache.Hit for a key of the current part. It leaves the counting to CountHit, since
+// the caller may have had the key before.
+func (m *Many) Hit(id keys.Identity) *local.Entry {
+	if !m.hasShortcut {
+		return nil
+	}
+	return m.rd.local.Servable(id, m.began)
+}
+
+// CountHit counts a read that Hit has answered with e.
+func (m *Many) CountHit(id keys.ID, e *local.Entry) {
+	if m.rd.counters.countHit(e.Absent()) {
+		m.rd.sample(id, m.began)
+	}
+	m.trace.noteHit(e.Absent())
 }
 
 // sample counts a read towards the list of the most read keys.

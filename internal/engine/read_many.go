@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/engine/load"
 )
@@ -16,6 +17,10 @@ const PartSize = 10 * lookupBatch
 type Many struct {
 	rd    *reader
 	trace *readTrace
+
+	// These are the current part's.
+	began       mono.Time
+	hasShortcut bool
 
 	// What one part or wave has learned holds for all the later ones.
 	priority  load.Priority

@@ -79,6 +79,15 @@ func (t *readTrace) awaitFlight(flight *load.Trace) (ended func()) {
 	}
 }
 
+// noteHit notes a fresh copy that a GetMany has taken from L1.
+func (t *readTrace) noteHit(absent bool) {
+	if t != nil {
+		t.outcome.KeyCount++
+		t.outcome.Answered[spans.L1]++
+		t.outcome.Found = t.outcome.Found || !absent
+	}
+}
+
 // failed notes an error of the call.
 func (t *readTrace) failed(err error) {
 	if t != nil {

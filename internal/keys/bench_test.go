@@ -16,7 +16,7 @@ func identify[K comparable](key K) func(*testing.B) {
 		var buf keys.Buffer
 		b.ReportAllocs()
 		for b.Loop() {
-			f.borrow(key, &buf)
+			f.borrow(&key, &buf)
 		}
 	}
 }

@@ -18,11 +18,11 @@ const MaxLen = 1024
 var ErrInvalid = errors.New("tiered: invalid key")
 
 // ID identifies a key within one Format. Keys have equal IDs exactly when they
-// have equal text. An integer's ID leaves Text empty, since its hash is
-// one-to-one, so making one never allocates.
+// have equal text. Data depends on the Format's form. An integer's is empty,
+// since its hash is one-to-one, so making its ID never allocates.
 type ID struct {
 	Hash uint64
-	Text string
+	Data string
 }
 
 // Identity tells a key from every other key of its Format. Invalidations go by

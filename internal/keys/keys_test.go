@@ -49,7 +49,7 @@ func wantText[K comparable](t *testing.T, key K, want string) {
 		t.Errorf("text of %T %v = %q, %v; want %q", key, key, got, err, want)
 	}
 	var buf keys.Buffer
-	if borrowed, valid := f.borrow(key, &buf); borrowed.ID != id || !valid {
+	if borrowed, valid := f.borrow(&key, &buf); borrowed.ID != id || !valid {
 		t.Errorf("Borrow of %T %v = %v, %v; want %v", key, key, borrowed, valid, id)
 	}
 	if parsed, ok := f.Parse(want); !ok || parsed != id {

@@ -15,10 +15,10 @@ type kind uint8
 const (
 	kindString kind = iota
 	kindSigned
-	kindUnsigned // The kinds after this one need a Buffer.
+	kindUnsigned
 	kindBool
 	kindUUID
-	kindHex
+	kindHex // The kinds up to this one can be packed.
 	kindTime
 	kindAddr
 	kindAddrPort

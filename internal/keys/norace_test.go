@@ -25,7 +25,8 @@ func wantFreeHit[K comparable](t *testing.T, key K) {
 	store.Set(id, unsafe.Pointer(new(f.variant(key))), 0, false)
 	if n := testing.AllocsPerRun(100, func() {
 		var buf keys.Buffer
-		id, _ := f.borrow(key, &buf)
+		key := key
+		id, _ := f.borrow(&key, &buf)
 		if variant := (*uint64)(store.Get(id.ID)); variant == nil || *variant != id.Variant {
 			t.Fatalf("%T missed", key)
 		}

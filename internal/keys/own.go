@@ -11,8 +11,8 @@ import (
 
 // Own returns an equal ID whose text shares no memory with the caller's key.
 func (f *Format) Own(id ID) ID {
-	if f.kind == kindString {
-		id.Text = strings.Clone(id.Text)
+	if f.form == formString {
+		id.Data = strings.Clone(id.Data)
 	}
 	return id
 }

@@ -38,15 +38,15 @@ func TestAnOwnedKeyOutlivesTheCallersBuffer(t *testing.T) {
 func TestAnIDOutlivesTheBufferOfMarshalText(t *testing.T) {
 	f := newFormat[reusing](t)
 	id, _ := f.ID(11)
-	if _, _ = f.ID(22); id.Text != "11" || !bytes.Equal(reused, []byte("22")) {
-		t.Errorf(`text is %q, want "11"`, id.Text)
+	if _, _ = f.ID(22); id.Data != "11" || !bytes.Equal(reused, []byte("22")) {
+		t.Errorf(`text is %q, want "11"`, id.Data)
 	}
 }
 
 func TestAnEmptyStringPinsNothing(t *testing.T) {
 	f, large := newFormat[string](t), strings.Repeat("k", 1000)
 	id, _ := f.ID(large[:0])
-	if key, id := f.own(large[:0], id); unsafe.StringData(key) == unsafe.StringData(large) || unsafe.StringData(id.Text) == unsafe.StringData(large) {
+	if key, id := f.own(large[:0], id); unsafe.StringData(key) == unsafe.StringData(large) || unsafe.StringData(id.Data) == unsafe.StringData(large) {
 		t.Error("the owned key points into the string that it was cut from")
 	}
 }

@@ -13,6 +13,11 @@ var unescaper = strings.NewReplacer("%25", "%", "%3A", string(separator))
 
 // Key returns a key that has the given text, or nil if it finds none.
 func (f *Format) Key(text string) any {
+	key, _ := f.keyAndID(text)
+	return key
+}
+
+func (f *Format) keyAndID(text string) (any, ID) {
 	key, pieces := reflect.New(f.plan.typ), []string{text}
 	if f.plan.escapes {
 		pieces = strings.Split(text, string(separator))
@@ -29,7 +34,7 @@ func (f *Format) Key(text string) any {
 			*(*bool)(unsafe.Add(key.UnsafePointer(), whole.validOffset)), parts = !isNull, whole.payload
 		}
 		if len(pieces) < len(parts) {
-			return nil
+			return nil, ID{}
 		}
 		for i, part := range parts {
 			if f.plan.escapes {
@@ -39,10 +44,11 @@ func (f *Format) Key(text string) any {
 		}
 		pieces = pieces[len(parts):]
 	}
-	if id, ok := try(func() (ID, error) { return f.ID(key.Interface()) }); !ok || f.Text(id) != text {
-		return nil
+	id, ok := try(func() (ID, error) { return f.ID(key.Interface()) })
+	if !ok || f.Text(id) != text {
+		return nil, ID{}
 	}
-	return key.Interface()
+	return key.Interface(), id
 }
 
 // parse sets this part of the key as well as it can. Key checks the result.

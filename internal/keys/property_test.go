@@ -114,6 +114,9 @@ func checkRandomKeys(t *testing.T, seed uint64, typ reflect.Type, count int) {
 		}
 		variant, _ := format.StoredVariant(key.Addr().Interface())
 		text := format.Text(id.ID)
+		if parsed, ok := format.Parse(text); !ok || parsed != id.ID {
+			t.Fatalf("seed %d: an invalidation of %q would not find %#v", seed, text, key)
+		}
 		if parsed := format.Key(text); parsed != nil { // It may be another key of that text, but then its variant differs.
 			if other, _ := format.StoredVariant(parsed); other == variant && !reflect.DeepEqual(parsed, key.Addr().Interface()) {
 				if again, _ := format.Identity(parsed); again != id {

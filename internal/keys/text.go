@@ -69,14 +69,8 @@ func (p *plan) appendNullable(b []byte, nullable *part, key, onHeap unsafe.Point
 func (p *plan) appendPart(b []byte, part *part, key, onHeap unsafe.Pointer) ([]byte, error) {
 	at := unsafe.Add(key, part.offset)
 	switch part.kind {
-	case kindSigned:
-		return strconv.AppendInt(b, int64(widen(at, part.size, true)), 10), nil
-	case kindUnsigned, kindBool:
-		return strconv.AppendUint(b, widen(at, part.size, false), 10), nil
-	case kindUUID:
-		return appendUUID(b, (*[uuidLen]byte)(at)), nil
-	case kindHex:
-		return hex.AppendEncode(b, unsafe.Slice((*byte)(at), part.size)), nil
+	case kindSigned, kindUnsigned, kindBool, kindUUID, kindHex:
+		return part.appendFixed(b, unsafe.Slice((*byte)(at), part.size)), nil
 	case kindString:
 		return p.appendString(b, *(*string)(at)), nil
 	case kindMarshaler:
@@ -87,6 +81,23 @@ func (p *plan) appendPart(b []byte, part *part, key, onHeap unsafe.Pointer) ([]b
 		text, err := appendStandard(scratch[:0], part.kind, at)
 		return p.appendString(b, unsafe.String(unsafe.SliceData(text), len(text))), err
 	}
+}
+
+// appendFixed appends the text of a number, a bool or an array of bytes, given its memory.
+func (p *part) appendFixed(b, memory []byte) []byte {
+	switch p.kind {
+	case kindUUID:
+		return appendUUID(b, (*[uuidLen]byte)(memory))
+	case kindHex:
+		return hex.AppendEncode(b, memory)
+	}
+	var aligned uint64
+	at := unsafe.Pointer(&aligned)
+	copy((*[8]byte)(at)[:], memory)
+	if p.kind == kindSigned {
+		return strconv.AppendInt(b, int64(widen(at, p.size, true)), 10)
+	}
+	return strconv.AppendUint(b, widen(at, p.size, false), 10)
 }
 
 // appendString does not escape a key's only part, so that struct{ Name string }

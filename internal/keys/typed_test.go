@@ -18,11 +18,11 @@ func newTyped[K comparable]() (typed[K], error) {
 func (f typed[K]) ID(key K) (keys.ID, error) { return f.Format.ID(&key) }
 
 // borrow is what a hit calls.
-func (f typed[K]) borrow(key K, buf *keys.Buffer) (keys.Identity, bool) {
+func (f typed[K]) borrow(key *K, buf *keys.Buffer) (keys.Identity, bool) {
 	if f.NeedsBuffer() {
 		return keys.Borrow(f.Format, key, buf)
 	}
-	return f.Plain(unsafe.Pointer(&key))
+	return f.Plain(unsafe.Pointer(key))
 }
 
 func (f typed[K]) variant(key K) uint64 {

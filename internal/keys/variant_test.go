@@ -27,7 +27,7 @@ func identityOf[K comparable](t *testing.T, f typed[K], key K) identity {
 		t.Fatal(err)
 	}
 	variant := f.variant(key)
-	if hit, _ := f.borrow(key, new(keys.Buffer)); hit.Variant != variant {
+	if hit, _ := f.borrow(&key, new(keys.Buffer)); hit.Variant != variant {
 		t.Errorf("%T %v has the variant %d, and %d in a hit", key, key, variant, hit.Variant)
 	}
 	return identity{id, variant, f.stored(key)}
