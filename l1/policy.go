@@ -40,14 +40,17 @@ type policy struct {
 	losers []uint64
 }
 
+func fixedBytesFor(items int) int64 {
+	return ristrettoQueueBytes + counterBytes*countersPerItem*int64(items)
+}
+
 // newPolicy returns the policy for a main space of so many bytes, in a pool with about so many items.
 func newPolicy(bytes int64, items int) *policy {
-	counters := countersPerItem * int64(items)
-	p := &policy{sizedFor: items, fixedBytes: ristrettoQueueBytes + counterBytes*counters}
+	p := &policy{sizedFor: items, fixedBytes: fixedBytesFor(items)}
 	lose := func(loser *ristretto.Item[struct{}]) { p.losers = append(p.losers, loser.Key) }
 	// NewCache fails only for sizes below one.
 	p.ristretto, _ = ristretto.NewCache(&ristretto.Config[uint64, struct{}]{
-		NumCounters: counters, MaxCost: max(bytes-p.fixedBytes-candidateBytes, 1), BufferItems: 64, IgnoreInternalCost: true,
+		NumCounters: countersPerItem * int64(items), MaxCost: max(bytes-p.fixedBytes-candidateBytes, 1), BufferItems: 64, IgnoreInternalCost: true,
 		OnEvict: lose, OnReject: lose,
 	})
 	return p

@@ -88,7 +88,16 @@ func (p *pool) makeRoom(promotions int) {
 // needsRoom counts ristretto's idle bytes only against the window. Evicting from the main
 // space would add to them.
 func (p *pool) needsRoom() bool {
-	return p.bytes() > p.budget || (p.windowCanShrink() && p.bytes()+p.idleBytes() > p.budget)
+	return p.bytes() > p.budget || (p.windowCanShrink() && p.bytes()+p.idleBytes()+p.reservedBytes() > p.budget)
+}
+
+// reservedBytes is what a policy will take once it starts. To find that room only then, one
+// write would have to evict a large part of the pool.
+func (p *pool) reservedBytes() int64 {
+	if p.policy != nil || p.budget < minBudgetForRistretto {
+		return 0
+	}
+	return fixedBytesFor(p.window.len)
 }
 
 func (p *pool) windowCanShrink() bool {

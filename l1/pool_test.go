@@ -29,6 +29,21 @@ func TestOneWritePromotesFewItemsWhenAllHaveBeenRead(t *testing.T) {
 	}
 }
 
+// The first item that has been read starts ristretto, whose sketch takes a fifth of such a pool.
+func TestWriteThatFirstFillsAPoolEvictsFewItems(t *testing.T) {
+	p := &pool{budget: minBudgetForRistretto}
+	only := p.newTenant(layoutsFor(reflect.TypeFor[[64]byte]()))
+	defer only.close()
+	for n := 0; p.main.len < 5000; n++ {
+		id, before := keys.ID{Hash: format.Hash(strconv.Itoa(n))}, p.len()
+		only.set(id, unsafe.Pointer(&[64]byte{}), 0)
+		only.get(id)
+		if evicted := before + 1 - p.len(); evicted > 2000 {
+			t.Fatalf("write %d evicted %d of %d items", n, evicted, before)
+		}
+	}
+}
+
 func TestTenantsWhoseHashesCollideNeverGetEachOthersEntries(t *testing.T) {
 	p, layouts := &pool{budget: 1 << 20}, layoutsFor(reflect.TypeFor[int]())
 	first, second := p.newTenant(layouts), p.newTenant(layouts)
