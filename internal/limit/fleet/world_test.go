@@ -5,7 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -49,7 +48,10 @@ func inWorld(t *testing.T, test func(*testing.T, *world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{t: t}
-		t.Cleanup(w.tasks.Wait)
+		t.Cleanup(func() {
+			w.tasks.Wait()
+			time.Sleep(loadTime) // Close does not wait for a loader that ignores its context.
+		})
 		test(t, w)
 	})
 }
@@ -232,13 +234,5 @@ func (w *world) checkCeiling(firstLoads int) {
 	w.t.Helper()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	most := 0
-	for i, at := range w.starts {
-		first, _ := slices.BinarySearchFunc(w.starts, at.Add(-time.Second), time.Time.Compare)
-		most = max(most, i+1-first)
-	}
-	w.t.Logf("At most %d loads started in a second, and %d ran at once.", most, w.peak)
-	if float64(most) > 1.1*(figures.Rate+float64(figures.Burst)) || float64(w.peak-firstLoads) > 1.1*float64(figures.MaxInFlight) {
-		w.t.Errorf("That is over the ceiling of %+v.", figures)
-	}
+	budgettest.CheckCeiling(w.t, w.starts, w.peak-firstLoads, figures.Rate+float64(figures.Burst), figures.MaxInFlight)
 }

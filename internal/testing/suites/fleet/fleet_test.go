@@ -5,7 +5,6 @@ package fleet_test
 import (
 	"context"
 	"flag"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/tiercache/tiercache/internal/testing/budgettest"
 	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/limiter"
@@ -120,15 +120,7 @@ func (f *fleet) checkCeiling() {
 	f.t.Helper()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	most := 0
-	for i, at := range f.starts {
-		first, _ := slices.BinarySearchFunc(f.starts, at.Add(-time.Second), time.Time.Compare)
-		most = max(most, i+1-first)
-	}
-	f.t.Logf("At most %d loads started in a second, and %d ran at once.", most, f.peak)
-	if float64(most) > 1.1*(figures.Rate+float64(figures.Burst)) || float64(f.peak) > 1.1*float64(figures.MaxInFlight) {
-		f.t.Errorf("That is over the ceiling of %+v.", figures)
-	}
+	budgettest.CheckCeiling(f.t, f.starts, f.peak, figures.Rate+float64(figures.Burst), figures.MaxInFlight)
 }
 
 func TestP11FleetHasOneCeiling(t *testing.T) {
