@@ -14,15 +14,19 @@ const spareWait = 100 * time.Millisecond
 
 func (s innerSide) Admit(request seam.Request) (seam.Permit, error) {
 	l := s.l
-	w := &waiter{lane: demandLane, partition: request.Partition, batched: request.Batched, again: request.Waited > 0}
+	asks := waiter{lane: demandLane, partition: request.Partition, batched: request.Batched, again: request.Waited > 0}
 	if parent, ok := request.Parent.(*permit); ok && parent.limiter == l {
-		w.lane, w.parent, w.partition = nestedLane, parent, parent.partition
+		asks.lane, asks.parent, asks.partition = nestedLane, parent, parent.partition
 	} else if request.Spare {
-		w.lane = spareLane
+		asks.lane = spareLane
 	}
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if asks.lane == demandLane && !asks.again && l.hasPlaceAtOnce() {
+		return l.grant(&asks), nil
+	}
+	w := new(asks)
 	err := l.enqueue(w, request)
 	if err == nil && w.permit == nil {
 		if request.OnWait != nil {
@@ -34,6 +38,16 @@ func (s innerSide) Admit(request seam.Request) (seam.Permit, error) {
 		return nil, l.explain(err)
 	}
 	return w.permit, nil
+}
+
+// hasPlaceAtOnce reports whether a request for the demand lane need not queue at all.
+func (l *Limiter) hasPlaceAtOnce() bool {
+	l.dispatch()
+	if l.queued() > 0 || l.places >= l.maxPlaces() {
+		return false
+	}
+	_, ok := l.isDue(demandLane)
+	return ok
 }
 
 // maxWait returns how long w may wait in all.

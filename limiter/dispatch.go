@@ -40,26 +40,40 @@ func (l *Limiter) dispatch() {
 // again if only time keeps the next waiter from its place, and otherwise zero.
 func (l *Limiter) grantPlaces() time.Duration {
 	for w := l.next(); w != nil; w = l.next() {
-		if pause := l.adaptivePause(w); pause > 0 {
-			return pause
+		if again, ok := l.isDue(w.lane); !ok {
+			return again
 		}
-		// A token is taken from x/time/rate only when it is spent, and is merely
-		// counted until then. Reserving it now and cancelling it later would
-		// leave the bucket in debt.
-		needed := float64(l.unspentTokens+1) - l.lead.extraTokens(l.limits.Rate)
-		if missing := needed - l.tokens.Tokens(); missing > 0 {
-			l.usage.LackedRate = true
-			if needed > float64(l.limits.Burst) {
-				return 0 // The bucket cannot hold that many, so only Start or Release can help.
-			}
-			return l.timeToGain(missing)
+		l.lanes[w.lane].serve(w)
+		w.permit = l.grant(w)
+		if w.decided != nil {
+			close(w.decided)
 		}
-		l.grant(w)
 	}
 	if l.queued() > 0 || (len(*l.ready) > 0 && l.slots >= l.maxSlots()) {
 		l.noteLackOfSlots()
 	}
 	return 0
+}
+
+// isDue reports whether the pace allows one more place in a lane. If not, it returns when
+// to try again, or zero if time will not help.
+func (l *Limiter) isDue(lane laneID) (again time.Duration, ok bool) {
+	if pause := l.adaptivePause(lane); pause > 0 {
+		return pause, false
+	}
+	// A token is taken from x/time/rate only when it is spent, and is merely
+	// counted until then. Reserving it now and cancelling it later would
+	// leave the bucket in debt.
+	needed := float64(l.unspentTokens+1) - l.lead.extraTokens(l.limits.Rate)
+	missing := needed - l.tokens.Tokens()
+	if missing <= 0 {
+		return 0, true
+	}
+	l.usage.LackedRate = true
+	if needed > float64(l.limits.Burst) {
+		return 0, false // The bucket cannot hold that many, so only Start or Release can help.
+	}
+	return l.timeToGain(missing), false
 }
 
 func (l *Limiter) noteLackOfSlots() {
@@ -81,9 +95,9 @@ func (l *Limiter) maxPlaces() int {
 	return slots + min(l.lead.extraPlaces(slots), math.MaxInt-slots)
 }
 
-// adaptivePause returns how long an adaptive limit of less than one load holds w back.
-func (l *Limiter) adaptivePause(w *waiter) time.Duration {
-	if l.adaptive == nil || w.lane == nestedLane {
+// adaptivePause returns how long an adaptive limit of less than one load holds a lane back.
+func (l *Limiter) adaptivePause(lane laneID) time.Duration {
+	if l.adaptive == nil || lane == nestedLane {
 		return 0
 	}
 	return l.adaptive.Pause(time.Now())
@@ -147,27 +161,25 @@ func spareHasRoom(taken, all int) bool {
 	return taken == 0 || taken < all-reserved
 }
 
-// grant takes w out of its lane, and gives it a permit.
-func (l *Limiter) grant(w *waiter) {
-	l.lanes[w.lane].serve(w)
+// grant returns a permit for w, which is in no lane.
+func (l *Limiter) grant(w *waiter) *permit {
 	l.unspentTokens++
 	l.lastWasNested = w.lane == nestedLane
-	w.permit = &permit{limiter: l, partition: w.partition, since: mono.Now()}
+	p := &permit{limiter: l, partition: w.partition, since: mono.Now()}
 	if w.parent != nil && w.parent.canLend() {
-		w.permit.slot = w.parent.slot
+		p.slot = w.parent.slot
 	} else {
-		w.permit.slot = &slot{spare: w.lane == spareLane}
+		p.ownSlot = slot{holders: p.onlyHolder[:0], spare: w.lane == spareLane}
+		p.slot = &p.ownSlot
 		l.places++
 		l.placesByTenant.add(w.partition, 1)
 	}
-	w.permit.slot.holders = append(w.permit.slot.holders, w.permit)
+	p.slot.holders = append(p.slot.holders, p)
 	if w.lane == spareLane {
 		l.sparePlaces++
 		l.grantsSinceSpare = 0
 	} else {
 		l.grantsSinceSpare = min(l.grantsSinceSpare+1, spareEvery)
 	}
-	if w.decided != nil {
-		close(w.decided)
-	}
+	return p
 }

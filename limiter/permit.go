@@ -24,6 +24,9 @@ type permit struct {
 	limiter   *Limiter
 	partition string // The tenant. Nested loads count as its own, whatever their keys.
 	slot      *slot  // Nil once released.
+	// These are memory for a slot that is not borrowed.
+	ownSlot    slot
+	onlyHolder [1]*permit
 
 	since               mono.Time     // When it was granted, and later when it started.
 	away                time.Duration // From the grant to the call of Start.
