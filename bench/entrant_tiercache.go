@@ -62,7 +62,12 @@ func openTiercache[K key, V any](ctx context.Context, s setup[K, V], codec tiere
 		getMany:    c.GetMany,
 		set:        c.Set,
 		invalidate: func(ctx context.Context, k K) error { return c.Invalidate(ctx, k) },
-		tiered:     c,
-		release:    opened.close,
+		wait: func() {
+			for c.Stats().Loads.Storing > 0 {
+				time.Sleep(100 * time.Microsecond)
+			}
+		},
+		tiered:  c,
+		release: opened.close,
 	}, nil
 }

@@ -64,6 +64,7 @@ func TestEachTierIsCheckedByItself(t *testing.T) {
 	cachetest.Settle(t, store)
 	read(t, c, pair{"a", 1})
 	read(t, remote, pair{"b", 2})
+	cachetest.Settle(t, store)
 	must(t, redis.Client().Del(t.Context(), "app:users:a:1").Err())
 
 	version.Add(1)

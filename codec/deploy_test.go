@@ -19,6 +19,7 @@ import (
 	"github.com/tiercache/tiercache/codec/protobuf"
 	"github.com/tiercache/tiercache/codec/zstd"
 	"github.com/tiercache/tiercache/internal/redis/format"
+	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/l2"
@@ -51,6 +52,7 @@ func start[V any](t *testing.T, server *redistest.Server, codec tiered.Codec[V],
 
 func sourceOf[V any](t *testing.T, cache *tiered.Cache[int, V], key int) tiered.Source {
 	t.Helper()
+	defer harness.AwaitStores(cache)
 	return must(cache.Lookup(t.Context(), key)).Source
 }
 

@@ -27,7 +27,9 @@ type controlState struct {
 	change    *transport.Command
 	lookUpTag *transport.Command
 
-	readWanted         atomic.Bool   // The key is to be read ahead of its turn.
+	readWanted         atomic.Bool // The key is to be read ahead of its turn.
+	used               atomic.Bool // An entry has been asked for since the key was last read.
+	hasFilter          atomic.Bool
 	forgottenTagMisses atomic.Uint64 // Counts fresh entries that were too old for Redis to vouch for.
 }
 
@@ -56,6 +58,10 @@ type controlView struct {
 	listedUpTo int64
 	filter     seam.FilterView
 	doubts     doubts
+	// These are for a glance, which moves at and nothing else.
+	readInFullAt mono.Time
+	latest       int64
+	glanceReply  string
 	// laterFormat says that a later release has taken over the key. The view
 	// then has no incarnations, so no entry is read.
 	laterFormat bool
@@ -261,7 +267,10 @@ func (ns *namespace) updateView(op *transport.Op, read controlRead) bool {
 	if op.Replies[replyFilterLength] == strconv.Itoa(format.FilterHeadLen+head.Size) { // Otherwise it is damaged.
 		filter.Head, filter.Age = head, read.at.Sub(op.Incarnation.LocalTime(head.BuiltAt))
 	}
-	view := &controlView{controlRead: read, node: op.Node, listedUpTo: listedUpTo, filter: filter, doubts: parseDoubts(op.Replies[replyDoubts])}
+	view := &controlView{
+		controlRead: read, node: op.Node, listedUpTo: listedUpTo, filter: filter, doubts: parseDoubts(op.Replies[replyDoubts]),
+		readInFullAt: read.at, latest: latest, glanceReply: glanceReply(latest, op.Replies[replyDoubts]),
+	}
 	if former := ns.view.Swap(view); former != nil && len(view.doubts) > 0 && !slices.Equal(former.doubts, view.doubts) {
 		ns.caches.notify(seam.Listener.Distrust)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/tiercache/tiercache/breaker"
+	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/tiered"
@@ -124,6 +125,7 @@ func (w *world) plain() process {
 // read returns an answer in words, such as "v1 from l2".
 func (p process) read(key int) string {
 	res, err := p.Lookup(p.t.Context(), key)
+	harness.AwaitStores(p)
 	switch {
 	case err != nil:
 		return err.Error()

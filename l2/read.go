@@ -24,6 +24,7 @@ func (r *remote) Get(ctx context.Context, states []*seam.KeyState) {
 // to it or one that an outbox holds back, or if its reply cannot be believed.
 func (r *remote) read(ctx context.Context, command *transport.Command, states []*seam.KeyState) {
 	ns := r.ns
+	ns.control.noteUse()
 	// A replay after a failover puts keys back in the journal, perhaps after
 	// they have been looked for below. So no reply counts if there was one.
 	replays := ns.failovers.Replays()

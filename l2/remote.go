@@ -37,7 +37,10 @@ func (r *remote) Classes() seam.Classes {
 	return nil
 }
 
-func (r *remote) Filter() seam.SharedFilter { return sharedFilter{r.ns} }
+func (r *remote) Filter() seam.SharedFilter {
+	r.ns.control.hasFilter.Store(true)
+	return sharedFilter{r.ns}
+}
 
 func (r *remote) Write(ctx context.Context, change seam.Change) (bool, error) {
 	return r.ns.write(ctx, change)

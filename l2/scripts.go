@@ -20,6 +20,8 @@ var (
 	unstoredSource string
 	//go:embed lua/control.lua
 	controlSource string
+	//go:embed lua/glance.lua
+	glanceSource string
 	//go:embed lua/tags.lua
 	tagsSource string
 	//go:embed lua/filter_add.lua
@@ -44,6 +46,7 @@ var (
 	storeScript       = transport.NewScript(storeSource)
 	unstoredScript    = transport.NewScript(unstoredSource)
 	controlScript     = transport.NewScript(controlSource)
+	glanceScript      = transport.NewScript(glanceSource)
 	tagsScript        = transport.NewScript(tagsSource)
 	filterAddScript   = transport.NewScript(filterAddSource)
 	filterReadScript  = transport.NewScript(filterReadSource)

@@ -92,6 +92,7 @@ func useEveryScript(t *testing.T, w *world) *tape {
 	p.storm(1000) // These are too many to list, so a new process looks up the tags of key 1.
 	late := w.ready(client, l2.Config{}, tagPerRow)
 	late.want(1, "v0 from l2")
+	redistest.Eventually(t, "a cache to fall idle", func() bool { return len(tp.of("glance")) > 0 })
 	must(t, errors.Join(late.Close(), late.store.Close()))
 	must(t, errors.Join(p.Set(ctx, 3, "v0"), p.InvalidateTags(ctx, "tag"), p.Clear(ctx), p.Close(), p.store.Close()))
 	for _, script := range tp.scripts {

@@ -26,7 +26,7 @@ const (
 // controlSync is the loop that reads the control key of every attached cache.
 // It does so after each gap, to catch up with what the feed has missed. It also
 // does so once a second, which notices a lost key and keeps it from being evicted.
-// In between, it reads the keys of the caches that ask for it.
+// An idle cache's key then gets only a glance. In between, it reads the keys of the caches that ask for it.
 type controlSync struct {
 	*backend
 	namespaces *registry
@@ -38,6 +38,7 @@ func (s controlSync) loop() {
 	defer timer.Stop()
 	failures := 0
 	for {
+		var due []*namespace
 		select {
 		case <-ctx.Done():
 			return
@@ -47,10 +48,13 @@ func (s controlSync) loop() {
 			task.Sleep(ctx, minRequestGap)
 			continue
 		case <-s.syncNow:
-			failures = 0
+			due, failures = s.namespaces.all(), 0
 		case <-timer.C:
+			if due = s.namespaces.all(); failures == 0 {
+				due = s.glanceAtIdle(ctx, due)
+			}
 		}
-		if s.readInChunks(ctx, s.namespaces.all()) {
+		if s.readInChunks(ctx, due) {
 			timer.Reset(transport.HealthyInterval)
 			failures = 0
 		} else {
@@ -76,12 +80,16 @@ func (s controlSync) readInChunks(ctx context.Context, namespaces []*namespace) 
 	return all
 }
 
+// beginRead comes before Redis is asked. If the epoch moves meanwhile, the new view is out
+// of date at once, as it should be.
+func (s controlSync) beginRead() controlRead {
+	return controlRead{at: mono.Now(), epoch: s.transport.Epoch(), incarnations: s.transport.Incarnations()}
+}
+
 // read reads the control keys of those namespaces that have a cache attached,
 // and reports whether it could read them all.
 func (s controlSync) read(ctx context.Context, namespaces []*namespace) bool {
-	// All of this is noted before Redis is asked. If the epoch moves meanwhile,
-	// the new view is out of date at once, as it should be.
-	read := controlRead{at: mono.Now(), epoch: s.transport.Epoch(), incarnations: s.transport.Incarnations()}
+	read := s.beginRead()
 	everyNodeTried := !s.firstContact.pending()
 
 	// A cache that attaches after this point waits for the next read.
@@ -94,6 +102,7 @@ func (s controlSync) read(ctx context.Context, namespaces []*namespace) bool {
 	mostTags := min(listedTagsPerCache, listedTagsPerTrip/len(namespaces))
 	for _, ns := range namespaces {
 		ns.control.readWanted.Store(false)
+		ns.control.used.Store(false)
 		if caches := ns.caches.all(); len(caches) > 0 {
 			targets = append(targets, target{ns, caches})
 			ops = append(ops, ns.readControlOp(read, caches, mostTags))

@@ -219,12 +219,6 @@ func (l *listings) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Pro
 	}
 }
 
-func (l *listings) awaitReads(t *testing.T, n int64) {
-	t.Helper()
-	n += l.reads.Load()
-	redistest.Eventually(t, "reads of the control key", func() bool { return l.reads.Load() >= n })
-}
-
 func TestNewProcessListsLittleWhateverTheHistory(t *testing.T) {
 	w, listed := newWorld(t), new(listings)
 	open := func(store *l2.Store) (caches []process) {
@@ -254,9 +248,13 @@ func TestTagsThatTheFeedBringsAreNotListedAgain(t *testing.T) {
 	w, listed := newWorld(t), new(listings)
 	writer, client := w.plain(), w.Client()
 	client.AddHook(listed)
-	w.ready(client, l2.Config{}, cacheConfig{})
+	p := w.ready(client, l2.Config{}, cacheConfig{L1: l1.Config{Disabled: true}})
 	writer.storm(100)
-	listed.awaitReads(t, 2)
+	before := listed.reads.Load()
+	redistest.Eventually(t, "reads of the control key", func() bool {
+		p.read(1) // That of an idle cache gets only a glance.
+		return listed.reads.Load() >= before+2
+	})
 	wantEqual(t, "tags listed", listed.tags.Load(), 0)
 }
 

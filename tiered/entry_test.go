@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/fallback"
+	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/l2"
@@ -282,6 +283,7 @@ func TestValueOverMaxValueBytesStaysOutOfRedis(t *testing.T) {
 				noError(t, err)
 				equal(t, "the source", res.Source, source)
 				equal(t, "the length", len(res.Value), limit+key-1)
+				harness.AwaitStores(p)
 				equal(t, "it is in Redis", inRedis(srv, key), key == 1)
 			}
 		}

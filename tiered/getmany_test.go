@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/limiter"
@@ -35,6 +36,7 @@ func getRows(t *testing.T, c *tiered.Cache[int, string], keys ...int) error {
 func wantRows(t *testing.T, c *tiered.Cache[int, string], keys ...int) {
 	t.Helper()
 	noError(t, getRows(t, c, keys...))
+	harness.AwaitStores(c)
 }
 
 func startRows(t *testing.T, c *tiered.Cache[int, string], keys ...int) <-chan error {
@@ -252,4 +254,15 @@ func TestGetManyThatRedisFailedInOneWaveDoesNotAskAgain(t *testing.T) {
 	defer release()
 	wantRows(t, p.Cache, 1, 2)
 	equal(t, "the read went on to use Redis", inRedis(srv, 2), false)
+}
+
+func TestGetManyCountsEachKeyOnceWhereverItIsFound(t *testing.T) {
+	db := new(database)
+	c := open(t, config{LoadMany: db.loadMany})
+	noError(t, errorOf(c.GetMany(t.Context(), []int{1, -1})))
+	got, err := c.GetMany(t.Context(), []int{1, -1, 2, 1, -1, 2, -2, -2})
+	noError(t, err)
+	equal(t, "the rows", fmt.Sprint(got), "map[1:row 1 2:row 2]")
+	equal(t, "answers from L1", c.Stats().Reads.L1, tiered.Answers{Fresh: 1, NotFound: 1})
+	equal(t, "answers from the loader", c.Stats().Reads.Loader, tiered.Answers{Fresh: 2, NotFound: 2})
 }

@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/limiter"
 	"github.com/tiercache/tiercache/tiered"
@@ -201,6 +202,7 @@ func stream(first, end int) iter.Seq2[int, error] {
 // reader is a cache, on its own or as part of a process.
 type reader interface {
 	Lookup(context.Context, int) (tiered.Result[string], error)
+	Stats() tiered.Stats
 }
 
 // describe words a read's outcome, as in "row 1 from l1, stale" or "not found".
@@ -223,7 +225,10 @@ func describe(res tiered.Result[string], err error) string {
 	}
 }
 
-func lookup(t *testing.T, c reader, key int) string { return describe(c.Lookup(t.Context(), key)) }
+func lookup(t *testing.T, c reader, key int) string {
+	defer harness.AwaitStores(c)
+	return describe(c.Lookup(t.Context(), key))
+}
 
 func wantRead(t *testing.T, c reader, key int, want string) {
 	t.Helper()
@@ -235,6 +240,7 @@ func wantRead(t *testing.T, c reader, key int, want string) {
 // wantFresh is wantRead for when any source will do.
 func wantFresh(t *testing.T, c reader, key int, want string) {
 	t.Helper()
+	defer harness.AwaitStores(c)
 	if res, err := c.Lookup(t.Context(), key); res.Value != want || res.Stale || err != nil {
 		t.Fatalf("Lookup(%d) = %q, want a fresh %q", key, describe(res, err), want)
 	}
@@ -356,6 +362,7 @@ func wantNoWarning(t *testing.T, stats tiered.Stats) {
 // wantValue checks the result of a Get in a cache of any type.
 func wantValue[K, V comparable](t *testing.T, c *tiered.Cache[K, V], key K, want V) {
 	t.Helper()
+	defer harness.AwaitStores(c)
 	if got, err := c.Get(t.Context(), key); got != want || err != nil {
 		t.Fatalf("Get(%v) = %v, %v; want %v", key, got, err, want)
 	}

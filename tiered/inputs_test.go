@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/limiter"
@@ -408,7 +409,9 @@ func TestUntrackedReadIsNoInput(t *testing.T) {
 func TestPeekLoadsNoInput(t *testing.T) {
 	srv, db := startRedis(t), new(database)
 	cfg := config{Name: "c", Load: db.load}
-	wantRows(t, joinSite(t, srv, cfg, new(database)).top, 1, 2)
+	first := joinSite(t, srv, cfg, new(database))
+	wantRows(t, first.top, 1, 2)
+	harness.AwaitStores(first.middle, first.rows.Cache)
 	srv.Do("del", "tc:c:2")
 	other := joinSite(t, srv, cfg, new(database))
 	equal(t, "Peek with every input in Redis", peek(t, other.top, 1), "row 1 from l2")

@@ -361,7 +361,7 @@ func TestGenerationNeverGoesBack(t *testing.T) {
 	t.Run("when Redis's clock does", func(t *testing.T) {
 		srv := startRedis(t)
 		unaware := join(t, srv, cfg)
-		held, release := unaware.link.HoldNext(script(t, srv, "control")) // It stops reading the control key.
+		held, release := unaware.link.HoldNext(controlKey) // It stops reading the control key.
 		defer release()
 		receive(t, held)
 		srv.Do("hset", controlKey, "latest", ahead)
@@ -399,7 +399,7 @@ func TestQueuedClearOrTagBlocksTheReadsThatItAffects(t *testing.T) {
 			db.write(1, "new")
 			// Redis is to refuse the script that raises generations, and nothing else. A read of the
 			// control key would also find the later format, and end the use of every entry.
-			held, release := p.link.HoldNext(script(t, srv, "control"))
+			held, release := p.link.HoldNext(controlKey)
 			defer release()
 			receive(t, held)
 			srv.Do("hset", controlKey, "format", 99)

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	jsoncodec "github.com/tiercache/tiercache/codec/json"
+	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/tiered"
 )
@@ -165,7 +166,9 @@ type (
 // sourceFor returns where a new process that loads value gets key 1 from.
 func sourceFor[V comparable](t *testing.T, srv *redistest.Server, value V) tiered.Source {
 	t.Helper()
-	res, err := join(t, srv, loading(value)).Lookup(t.Context(), 1)
+	p := join(t, srv, loading(value))
+	defer harness.AwaitStores(p)
+	res, err := p.Lookup(t.Context(), 1)
 	noError(t, err)
 	equal(t, "the value", res.Value, value)
 	return res.Source
@@ -193,7 +196,9 @@ func TestWarmReplacesAnEntryOfAnotherType(t *testing.T) {
 func TestUnrelatedCachesOfOneNameMissEachOthersEntries(t *testing.T) {
 	srv := startRedis(t)
 	absent := tiered.Config[int, invoice]{Load: func(context.Context, int) (invoice, error) { return invoice{}, sql.ErrNoRows }}
-	wantError(t, errorOf(join(t, srv, absent).Get(t.Context(), 1)), tiered.ErrNotFound)
+	first := join(t, srv, absent)
+	wantError(t, errorOf(first.Get(t.Context(), 1)), tiered.ErrNotFound)
+	harness.AwaitStores(first)
 	for i, source := range []tiered.Source{
 		sourceFor(t, srv, userV1{Name: "ada"}), sourceFor(t, srv, invoice{3}), sourceFor(t, srv, `{"Total":4}`), sourceFor(t, srv, invoice{3}),
 	} {

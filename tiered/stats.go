@@ -71,6 +71,9 @@ type LoadStats struct {
 	Keys, Expired, NotFound uint64
 	// LeaseWaits counts flights that waited for another's lease.
 	LeaseWaits uint64
+	// Storing is how many calls have answered their readers, and are still waiting for
+	// Redis to take their results. Close waits for them.
+	Storing int
 	// Latency is in seconds, and BatchSizes in keys.
 	Latency, BatchSizes Histogram
 }
@@ -209,7 +212,7 @@ func statsOf(cache *engine.Cache) Stats {
 		},
 		Loads: LoadStats{
 			OK: loads.OK.Load(), Failed: loads.Failed.Load(), Keys: uint64(sizes.Sum), Expired: loads.KeysExpired.Load(),
-			NotFound: loads.KeysNotFound.Load(), LeaseWaits: loads.LeaseWaits.Load(),
+			NotFound: loads.KeysNotFound.Load(), LeaseWaits: loads.LeaseWaits.Load(), Storing: int(loads.Storing.Load()),
 			Latency: Histogram(loads.Latency.Buckets()), BatchSizes: sizes,
 		},
 		Breaker: e.Breaker, Limiter: e.Limiter, L1: e.L1, Filter: e.Filter,

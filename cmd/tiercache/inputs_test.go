@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/tiered"
 )
@@ -29,8 +30,10 @@ func TestOldPageIsExplainedAndPurgedWithItsInputs(t *testing.T) {
 	server, orders, op := setUp(t, func(c *config) {
 		c.Load = func(context.Context, string) (string, error) { return row.Load().(string), nil }
 	})
-	pages := orders.builtFrom("pages", orders.builtFrom("lists", orders.Cache, "a\nb", "gone"))
+	lists := orders.builtFrom("lists", orders.Cache, "a\nb", "gone")
+	pages := orders.builtFrom("pages", lists)
 	must(pages.Get(t.Context(), "1"))
+	harness.AwaitStores(orders.Cache, lists, pages)
 	row.Store("new")
 	server.Do("DEL", "tc:orders:gone")
 	op.run("inspect", "pages", "1").want(0, "State fresh", "Built from lists 1 value, fresh, loaded",
@@ -42,6 +45,7 @@ func TestOldPageIsExplainedAndPurgedWithItsInputs(t *testing.T) {
 
 	op.run("invalidate", "pages", "1", "--with-inputs").want(0, "Invalidated 1 key of pages", "4 inputs")
 	redistest.Eventually(t, "the page to be new", func() bool { return must(pages.Get(t.Context(), "1")) == "new" })
+	harness.AwaitStores(orders.Cache, lists, pages)
 
 	noError(t, orders.Set(t.Context(), "1", "newer"))
 	op.run("inspect", "lists", "1").want(0, "invalidated by an input that has changed", "orders 1 value, changed")

@@ -19,6 +19,7 @@ import (
 	"github.com/redis/go-redis/v9/logging"
 
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
+	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/l2"
@@ -186,6 +187,7 @@ func (s service) load(keys ...string) {
 	for _, key := range keys {
 		must(s.Get(s.t.Context(), key))
 	}
+	harness.AwaitStores(s)
 }
 
 func (s service) has(key string) bool {

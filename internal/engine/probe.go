@@ -40,6 +40,8 @@ func (p probe) Unsettled() error {
 		return errors.New("its limiter has no part of the budget yet")
 	case c.reader.local.Flights() > 0 || loads.InFlight+loads.Queued > 0:
 		return errors.New("loads are running")
+	case c.loads.Counters().Storing.Load() > 0: // A load counts here before it leaves the table of flights.
+		return errors.New("a load's result is on its way to Redis")
 	case c.health.Breaker().State == breaker.Open: // Only a load can close one that is half open.
 		return errors.New("its loader's breaker is open")
 	case c.reader.lag.LeftForAny() > 0:

@@ -22,12 +22,9 @@ local LONGEST_LEASE = 600e6 -- In µs. A lease that would last longer is damage.
 
 -- Returns n as 8 big-endian bytes. Not every server has Lua's struct library.
 local function pack(n)
-  local bytes = ''
-  for _ = 1, 8 do
-    bytes = string.char(n % 256) .. bytes
-    n = math.floor(n / 256)
-  end
-  return bytes
+  local floor = math.floor
+  return string.char(floor(n / 2^56), floor(n / 2^48) % 256, floor(n / 2^40) % 256, floor(n / 2^32) % 256,
+    floor(n / 2^24) % 256, floor(n / 2^16) % 256, floor(n / 2^8) % 256, n % 256)
 end
 
 local function leaseEnd(head)

@@ -10,6 +10,7 @@ import (
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/engine/local"
+	"github.com/tiercache/tiercache/internal/keys"
 )
 
 // call is one call of the loader, for one flight or a batch, from its admission on.
@@ -26,6 +27,10 @@ type call struct {
 	// wellUntil is for how long the database is known to be well, if this call is half
 	// of a batch that failed.
 	wellUntil mono.Time
+
+	// The loader's goroutine sets these before it ends.
+	rows []row
+	err  error
 }
 
 // row is the loader's answer for one flight, in the forms for both tiers.
@@ -37,10 +42,8 @@ type row struct {
 
 // callWithoutLease returns a call for m that no caller waits for, and whose result is not stored.
 func (r *Runner) callWithoutLease(values context.Context, m Miss, permit seam.Permit) *call {
-	return &call{
-		Caller:  Caller{owner: r.cfg.Cache, limiter: r.cfg.Limiter, permit: permit},
-		flights: []*Flight{{miss: m, kind: private, values: values, trace: r.newTrace(m.span)}}, asked: r.cfg.Local.Now(),
-	}
+	f := &Flight{miss: m, kind: private, values: values, trace: r.newTrace(m.span), registration: local.Registration{ID: m.ID}}
+	return &call{Caller: Caller{owner: r.cfg.Cache, limiter: r.cfg.Limiter, permit: permit}, flights: []*Flight{f}, asked: r.cfg.Local.Now()}
 }
 
 // callLoader returns a row for each of c's flights, and renews their leases while
@@ -50,10 +53,11 @@ func (r *Runner) callWithoutLease(values context.Context, m Miss, permit seam.Pe
 // its context. That goroutine keeps the permit until the loader returns, since its
 // query may still be running in the database.
 func (r *Runner) callLoader(c *call) (_ []row, err error) {
+	c.ids = make([]keys.Identity, 0, len(c.flights))
 	for _, f := range c.flights {
 		f.moveTo(loading)
 		f.call.Store(c)
-		r.cfg.Local.BeginLoad(f.miss.ID, f, f.miss.Load != nil)
+		r.cfg.Local.BeginLoad(&f.registration, f.miss.Load != nil)
 		c.ids = append(c.ids, f.miss.ID)
 		if !c.ServesAudit() { // The audit loads the most read keys most, although they are cached.
 			r.counters.keyStarted(f.miss.ID.Hash, f.miss.Text, f.miss.Expired, c.asked.At)
@@ -68,12 +72,8 @@ func (r *Runner) callLoader(c *call) (_ []row, err error) {
 	runningCalls.Add(1)
 	defer runningCalls.Add(-1)
 
-	var rows []row
-	returned, began := make(chan error, 1), mono.Now()
-	go guard.Run("the loader", func() (err error) {
-		rows, err = r.loadRows(ctx, c)
-		return err
-	}, func(err error) { returned <- err })
+	returned, began := make(chan struct{}), mono.Now()
+	go r.runLoader(ctx, c, returned)
 
 	var renew <-chan time.Time
 	leases := redisStates(c.flights, holdsLease)
@@ -84,9 +84,9 @@ func (r *Runner) callLoader(c *call) (_ []row, err error) {
 	}
 	for {
 		select {
-		case err := <-returned:
-			r.counters.callEnded(len(c.flights), mono.Now().Sub(began), err)
-			return rows, err
+		case <-returned:
+			r.counters.callEnded(len(c.flights), mono.Now().Sub(began), c.err)
+			return c.rows, c.err
 		case <-renew:
 			r.cfg.Leases.Renew(ctx, leases)
 		case <-ctx.Done():
@@ -97,4 +97,12 @@ func (r *Runner) callLoader(c *call) (_ []row, err error) {
 			return nil, ErrClosed
 		}
 	}
+}
+
+func (r *Runner) runLoader(ctx context.Context, c *call, returned chan<- struct{}) {
+	defer close(returned)
+	guard.Run("the loader", func() (err error) {
+		c.rows, err = r.loadRows(ctx, c)
+		return err
+	}, func(err error) { c.err = err })
 }

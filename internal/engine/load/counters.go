@@ -12,6 +12,7 @@ import (
 // Counters counts a cache's loads. The comments of tiered.LoadStats say what each means.
 type Counters struct {
 	OK, Failed, KeysExpired, KeysNotFound, LeaseWaits atomic.Uint64
+	Storing                                           atomic.Int64
 
 	Latency, BatchSizes *stat.Histogram
 	MostLoaded          *stat.Top

@@ -74,6 +74,8 @@ type Flight struct {
 	load   func(context.Context) (any, error) // The function given to GetOrLoad, or nil.
 	values context.Context                    // The values that its loader may see.
 
+	registration local.Registration
+
 	current atomic.Uint32        // A state.
 	call    atomic.Pointer[call] // The latest that it was in.
 

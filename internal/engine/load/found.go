@@ -15,7 +15,7 @@ import (
 func (r *Runner) beginLookups(flights []*Flight) local.Moment {
 	for _, f := range flights {
 		if f.lease.wanted() {
-			f.joinable = r.cfg.Local.BeginLookup(f.miss.ID, f)
+			f.joinable = r.cfg.Local.BeginLookup(&f.registration)
 		}
 	}
 	return r.cfg.Local.Now()
@@ -86,7 +86,7 @@ func (r *Runner) completeFromRedis(f *Flight, found entries.Found) bool {
 	if e == nil || found.Stale || e.FreshUntil <= f.began.At || (f.kind == refresh && e.FreshUntil <= mono.Now()) {
 		return false
 	}
-	if f.joinable && !r.cfg.Local.TakeLookup(f.miss.ID, f) {
+	if f.joinable && !r.cfg.Local.TakeLookup(&f.registration) {
 		f.redis.Seen, f.turnedDown = "", "" // If Redis still has that entry, it is a new one.
 		return false
 	}

@@ -16,11 +16,20 @@ type hungCalls struct {
 
 type hungCall struct {
 	ids      map[keys.Identity]bool
-	returned <-chan error
+	returned <-chan struct{}
 }
 
-// markHung notes that a call for ids is still running, until it sends on returned.
-func (h *Health) markHung(ids []keys.Identity, returned <-chan error) {
+func (c hungCall) hasReturned() bool {
+	select {
+	case <-c.returned:
+		return true
+	default:
+		return false
+	}
+}
+
+// markHung notes that a call for ids is still running, until returned is closed.
+func (h *Health) markHung(ids []keys.Identity, returned <-chan struct{}) {
 	call := hungCall{make(map[keys.Identity]bool, len(ids)), returned}
 	for _, id := range ids {
 		call.ids[id] = true
@@ -33,7 +42,7 @@ func (h *Health) markHung(ids []keys.Identity, returned <-chan error) {
 // count forgets the calls that have returned. It reports whether id is in too many of
 // the rest, and whether it is to blame for that: it has hung twice in calls of its own.
 func (h *hungCalls) count(id keys.Identity) (tooMany, toBlame bool) {
-	h.calls = slices.DeleteFunc(h.calls, func(call hungCall) bool { return len(call.returned) > 0 })
+	h.calls = slices.DeleteFunc(h.calls, hungCall.hasReturned)
 	all, alone := 0, 0
 	for _, call := range h.calls {
 		if call.ids[id] {

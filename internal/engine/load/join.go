@@ -142,10 +142,13 @@ func (r *Runner) Leave(t Ticket) {
 
 // chooseFlight is Tier.JoinOrStart for this package's flights.
 func (r *Runner) chooseFlight(id keys.Identity, choose func(current *Flight, standing local.FlightStanding, now local.Moment) (started *Flight)) {
-	r.cfg.Local.JoinOrStart(id, func(registered local.Flight, standing local.FlightStanding, now local.Moment) local.Flight {
-		current, _ := registered.(*Flight)
+	r.cfg.Local.JoinOrStart(id, func(registered *local.Registration, standing local.FlightStanding, now local.Moment) *local.Registration {
+		var current *Flight
+		if registered != nil {
+			current = registered.Flight.(*Flight)
+		}
 		if started := choose(current, standing, now); started != nil {
-			return started
+			return &started.registration
 		}
 		return nil
 	})
@@ -161,6 +164,7 @@ func (r *Runner) newFlight(values context.Context, m *Miss, kind kind, now local
 		priority:   m.Priority, parent: parent,
 		completed: make(chan struct{}),
 	}
+	f.registration.Flight, f.registration.ID = f, m.ID
 	if r.cfg.Leases == nil || m.SkipRedis || kind == private {
 		f.lease.plan = withoutLease
 	}

@@ -2,6 +2,7 @@ package load
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
@@ -188,7 +189,7 @@ func redisStates(flights []*Flight, chosen func(*Flight) bool) []*seam.KeyState 
 	var states []*seam.KeyState
 	for _, f := range flights {
 		if chosen(f) {
-			states = append(states, &f.redis)
+			states = append(slices.Grow(states, len(flights)-len(states)), &f.redis)
 		}
 	}
 	return states

@@ -237,7 +237,7 @@ func (q *queue) remove(req *request) []*Flight { return q.takeBatch(req, 0) }
 func (q *queue) takeBatch(req *request, size int) []*Flight {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	flights := req.leave(nil)
+	flights := req.leave(make([]*Flight, 0, req.members))
 	own := q.groups[req.group]
 	if !req.batchable || own == nil {
 		return flights

@@ -3,6 +3,7 @@ package load
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -72,6 +73,7 @@ type Runner struct {
 	refreshes       atomic.Int64  // The number of flights that run in the background.
 	callers         atomic.Uint64 // The last number that was given to a caller. See batchGroup.
 	batchesAreSmall atomic.Bool   // See smallBatch.
+	unacknowledged  atomic.Int64  // See maxUnacknowledged.
 	absences        absenceQuota
 	rechecks        rechecks
 	headroom        headroom
@@ -108,15 +110,25 @@ func (r *Runner) WaveSize() int {
 // advance hands flights to the step that their state names, and returns those
 // that are admitted, which go on in the caller's goroutine. It does not block.
 func (r *Runner) advance(flights []*Flight) (stillAdmitted []*Flight) {
-	var inState [done + 1][]*Flight
-	for _, f := range flights {
-		s := f.state()
-		inState[s] = append(inState[s], f)
+	// A step may change the states of its flights at once, so all are sorted first.
+	turn, lease, queue, stillAdmitted := inState(flights, awaitingTurn), inState(flights, awaitingLease), inState(flights, queued), inState(flights, admitted)
+	r.awaitTurns(turn)
+	r.startPolling(lease, firstPoll)
+	r.enqueue(queue)
+	return stillAdmitted
+}
+
+// inState returns those of flights that are in a state. Usually that is all or none, and it allocates nothing.
+func inState(flights []*Flight, s state) []*Flight {
+	isOther := func(f *Flight) bool { return f.state() != s }
+	switch {
+	case !slices.ContainsFunc(flights, isOther):
+		return flights
+	case !slices.ContainsFunc(flights, func(f *Flight) bool { return !isOther(f) }):
+		return nil
+	default:
+		return slices.DeleteFunc(slices.Clone(flights), isOther)
 	}
-	r.awaitTurns(inState[awaitingTurn])
-	r.startPolling(inState[awaitingLease], firstPoll)
-	r.enqueue(inState[queued])
-	return inState[admitted]
 }
 
 // runLoad takes the flights of one request from queued to done.
@@ -157,7 +169,7 @@ func (r *Runner) runLoad(req *request) {
 func (r *Runner) complete(f *Flight, result Result, keep *local.Entry) {
 	f.result = result
 	f.moveTo(done)
-	r.cfg.Local.Complete(f.miss.ID, f, keep)
+	r.cfg.Local.Complete(&f.registration, keep)
 	if f.kind == refresh {
 		r.refreshes.Add(-1)
 	}

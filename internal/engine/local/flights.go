@@ -1,21 +1,22 @@
 package local
 
-import (
-	"maps"
+import "github.com/tiercache/tiercache/internal/keys"
 
-	"github.com/tiercache/tiercache/internal/keys"
-)
-
-// Flight is a pointer to a load, which the table only compares.
-type Flight any
-
-// registration is a flight in the table. A flight that has been removed from the
-// table is detached: nobody can join it, and its result does not reach L1.
+// Registration is a flight's place in the table. It is a part of the flight, so that the table
+// allocates nothing. The lock of its key's stripe guards it.
+//
+// A flight that has been removed from the table is detached: nobody can join it, and its result
+// does not reach L1.
 //
 // An invalidation outdates only what a flight has asked Redis or the loader so far. So callers
 // may go on joining one that has yet to settle on its answer, since it will ask again.
-type registration struct {
-	flight Flight
+type Registration struct {
+	// These are set before the flight is registered, and never change.
+	Flight any
+	ID     keys.Identity
+
+	next    *Registration // In its stripe.
+	inTable bool
 	// began is for the flight's start, and asked for when it last asked Redis or the loader.
 	began, asked since
 	settled      bool // What it last asked will give its result.
@@ -48,120 +49,102 @@ const (
 //
 // The key's lock is held meanwhile, so no flight of the key completes and no
 // invalidation comes in between. So choose must be quick, and may only read t.
-func (t *Tier) JoinOrStart(id keys.Identity, choose func(current Flight, standing FlightStanding, began Moment) (started Flight)) {
-	s := t.stripe(id.ID)
-	s.mu.Lock()
+func (t *Tier) JoinOrStart(id keys.Identity, choose func(current *Registration, standing FlightStanding, began Moment) (started *Registration)) {
+	s := t.lock(id.ID)
 	defer s.mu.Unlock()
 
-	r, standing, now := s.flights[id], Current, t.Now()
+	r, standing, now := s.flights, Current, t.Now()
+	for r != nil && r.ID != id {
+		r = r.next
+	}
 	switch {
-	case r.flight == nil:
+	case r == nil:
 	case r.settled && t.isOutdated(r.asked):
 		standing = Outdated
 	case !r.settled && t.isOutdated(r.began):
 		standing = Overtaken
 	}
-	started := choose(r.flight, standing, now)
+	started := choose(r, standing, now)
 	if started == nil {
 		return
 	}
-	if started != r.flight {
-		r = registration{flight: started, asked: since{tick: now.Tick}}
+	started.began = since{tick: now.Tick}
+	if started != r {
+		s.detach(r)
+		started.asked, started.inTable = started.began, true
+		started.next, s.flights = s.flights, started
 	}
-	r.began = since{tick: now.Tick}
-	if s.flights == nil {
-		s.flights = map[keys.Identity]registration{}
-	}
-	s.flights[id] = r
 }
 
 // BeginLookup says that a flight is about to ask Redis. It reports whether callers can still
 // join the flight, which must then pass any entry by TakeLookup.
-func (t *Tier) BeginLookup(id keys.Identity, flight Flight) (joinable bool) {
-	return t.update(id, flight, func(r registration) registration {
-		r.asked, r.settled = since{tick: t.invalidations.tick.Load()}, false
-		return r
-	})
+func (t *Tier) BeginLookup(r *Registration) (joinable bool) {
+	defer t.lock(r.ID.ID).mu.Unlock()
+	r.asked, r.settled = since{tick: t.invalidations.tick.Load()}, false
+	return r.inTable
 }
 
 // BeginLoad says that a flight is about to call the loader. A caller's own function may hold
 // what was read before it was given, so its row counts as read when the flight began.
-func (t *Tier) BeginLoad(id keys.Identity, flight Flight, callersOwn bool) {
-	t.update(id, flight, func(r registration) registration {
-		r.asked, r.settled = since{tick: t.invalidations.tick.Load()}, true
-		if callersOwn {
-			r.asked = r.began
-		}
-		return r
-	})
-}
-
-// update changes a flight's registration, and reports whether it has one.
-func (t *Tier) update(id keys.Identity, flight Flight, change func(registration) registration) bool {
-	s := t.stripe(id.ID)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	r := s.flights[id]
-	if r.flight == flight {
-		s.flights[id] = change(r)
+func (t *Tier) BeginLoad(r *Registration, callersOwn bool) {
+	defer t.lock(r.ID.ID).mu.Unlock()
+	r.asked, r.settled = since{tick: t.invalidations.tick.Load()}, true
+	if callersOwn {
+		r.asked = r.began
 	}
-	return r.flight == flight
 }
 
 // TakeLookup settles a flight on what Redis has answered. It reports false instead after an
 // invalidation, since a caller may have joined the flight since.
-func (t *Tier) TakeLookup(id keys.Identity, flight Flight) (taken bool) {
-	t.update(id, flight, func(r registration) registration {
-		taken = !t.isOutdated(r.asked)
-		r.settled = taken
-		return r
-	})
-	return taken
+func (t *Tier) TakeLookup(r *Registration) (taken bool) {
+	defer t.lock(r.ID.ID).mu.Unlock()
+	r.settled = r.inTable && !t.isOutdated(r.asked)
+	return r.settled
 }
 
 // Complete removes a flight from the table and puts e, unless it is nil or the key has been
 // invalidated, in L1. It does nothing if the flight is detached.
-func (t *Tier) Complete(id keys.Identity, flight Flight, e *Entry) {
-	s := t.stripe(id.ID)
-	s.mu.Lock()
+func (t *Tier) Complete(r *Registration, e *Entry) {
+	s := t.lock(r.ID.ID)
 	defer s.mu.Unlock()
-	r := s.flights[id]
-	if r.flight != flight {
-		return
+	if r.inTable && e != nil && !r.asked.dropped {
+		t.keep(r.ID.ID, e)
 	}
-	delete(s.flights, id)
-	s.shrink()
-	if e != nil && !r.asked.dropped {
-		t.keep(id.ID, e)
-	}
+	s.detach(r)
 }
 
 // Detach keeps the result of any flight that has begun from replacing a value that is being set.
 func (t *Tier) Detach(id keys.ID) {
-	s := t.stripe(id)
-	s.mu.Lock()
+	s := t.lock(id)
 	defer s.mu.Unlock()
 	s.detachAll(id)
 }
 
 // outdateAll marks the flights of every key that has this ID. The caller holds the lock.
 func (s *stripe) outdateAll(id keys.ID) {
-	for key, r := range s.flights {
-		if key.ID == id {
+	for r := s.flights; r != nil; r = r.next {
+		if r.ID.ID == id {
 			r.began.dropped, r.asked.dropped = true, true
-			s.flights[key] = r
 		}
 	}
 }
 
 // detachAll removes the flights of every key that has this ID. The caller holds the lock.
 func (s *stripe) detachAll(id keys.ID) {
-	maps.DeleteFunc(s.flights, func(key keys.Identity, _ registration) bool { return key.ID == id })
-	s.shrink()
+	s.detachIf(func(r *Registration) bool { return r.ID.ID == id })
 }
 
-func (s *stripe) shrink() {
-	if len(s.flights) == 0 {
-		s.flights = nil // A map does not shrink by itself.
+// detach removes a flight, which may be nil or detached. The caller holds the lock.
+func (s *stripe) detach(flight *Registration) {
+	s.detachIf(func(r *Registration) bool { return r == flight })
+}
+
+func (s *stripe) detachIf(chosen func(*Registration) bool) {
+	for link := &s.flights; *link != nil; {
+		if r := *link; chosen(r) {
+			*link, r.next, r.inTable = r.next, nil, false
+		} else {
+			link = &r.next
+		}
 	}
 }

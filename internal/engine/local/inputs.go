@@ -36,8 +36,7 @@ type Watch struct {
 // ends the Watch, or has already removed the older answer.
 func (t *Tier) Watch(id keys.ID) *Watch {
 	t.isInput.Store(true)
-	s := t.stripe(id)
-	s.mu.Lock()
+	s := t.lock(id)
 	defer s.mu.Unlock()
 	w := s.watches[id.Hash].Value()
 	if w == nil {

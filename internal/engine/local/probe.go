@@ -11,7 +11,9 @@ func (t *Tier) Flights() (count int) {
 	for i := range t.stripes {
 		s := &t.stripes[i]
 		s.mu.Lock()
-		count += len(s.flights)
+		for r := s.flights; r != nil; r = r.next {
+			count++
+		}
 		s.mu.Unlock()
 	}
 	return count

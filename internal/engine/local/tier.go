@@ -43,8 +43,9 @@ type Tier struct {
 
 // stripe is the lock for a share of the keys, with the state that it guards.
 type stripe struct {
-	mu      sync.Mutex
-	flights map[keys.Identity]registration
+	mu sync.Mutex
+	// flights is a list. The limiter keeps it short: ten thousand flights make about eighty.
+	flights *Registration
 	// watches has the keys that are inputs, by their hashes. The pointers are weak for the
 	// same reason as those of tags.
 	watches map[uint64]weak.Pointer[Watch]
@@ -59,7 +60,12 @@ func NewTier(cfg l1.Config, values Values) (*Tier, error) {
 // L1 returns the store of the copies, for its settings, its statistics and its Close.
 func (t *Tier) L1() *l1.Store { return t.l1 }
 
-func (t *Tier) stripe(id keys.ID) *stripe { return &t.stripes[id.Hash%stripeCount] }
+// lock returns id's stripe, which the caller must unlock.
+func (t *Tier) lock(id keys.ID) *stripe {
+	s := &t.stripes[id.Hash%stripeCount]
+	s.mu.Lock()
+	return s
+}
 
 // Now returns the present moment.
 func (t *Tier) Now() Moment { return Moment{mono.Now(), t.invalidations.tick.Load()} }
@@ -111,8 +117,7 @@ func (t *Tier) Fill(id keys.Identity, e *Entry, drops uint64) {
 	if !t.l1.Enabled() {
 		return
 	}
-	s := t.stripe(id.ID)
-	s.mu.Lock()
+	s := t.lock(id.ID)
 	defer s.mu.Unlock()
 	if t.Drops(id.ID) != drops {
 		return
@@ -125,12 +130,20 @@ func (t *Tier) Fill(id keys.Identity, e *Entry, drops uint64) {
 
 // Replace puts e in L1 whatever is there, and detaches the key's flight.
 func (t *Tier) Replace(id keys.ID, e *Entry) {
-	s := t.stripe(id)
-	s.mu.Lock()
+	s := t.lock(id)
 	defer s.mu.Unlock()
 	s.detachAll(id)
 	t.keep(id, e)
 	s.endWatch(id)
+}
+
+// Retract deletes the copy that was made of e, unless another has taken its place.
+func (t *Tier) Retract(id keys.Identity, e *Entry) {
+	s := t.lock(id.ID)
+	defer s.mu.Unlock()
+	if have := (*Entry)(t.l1.Get(id.ID)); have != nil && have.LoadedAt == e.LoadedAt && have.Digest == e.Digest {
+		t.l1.Delete(id.ID)
+	}
 }
 
 // keep puts e in L1. The caller holds the stripe's lock.
@@ -153,8 +166,7 @@ func (t *Tier) keep(id keys.ID, e *Entry) {
 // Drop invalidates a key. A load that is running goes on for those who are waiting, but later
 // callers start another.
 func (t *Tier) Drop(id keys.ID) {
-	s := t.stripe(id)
-	s.mu.Lock()
+	s := t.lock(id)
 	defer s.mu.Unlock()
 	t.drops[id.Hash%dropGroups].Add(1)
 	s.outdateAll(id)

@@ -19,6 +19,7 @@ import (
 
 	"github.com/tiercache/tiercache/bloom"
 	"github.com/tiercache/tiercache/internal/redis/format"
+	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l2"
 	"github.com/tiercache/tiercache/tiered"
@@ -112,6 +113,7 @@ func (s *shop) keys(context.Context) iter.Seq2[int, error] {
 // read returns an answer in words, such as "paid from l2".
 func (s *shop) read(ctx context.Context, id int) string {
 	res, err := s.Lookup(ctx, id)
+	harness.AwaitStores(s)
 	switch {
 	case errors.Is(err, tiered.ErrNotFound):
 		return "not found"

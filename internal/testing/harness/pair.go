@@ -70,6 +70,7 @@ func (p Pair) AwaitRows(tb testing.TB, after string, keys ...int) {
 			return err == nil && !res.Stale && res.Value.Version == p.DB.Version(key)
 		})
 	}
+	AwaitStores(p.Reader)
 }
 
 // CheckNewProcess starts a third process, which knows only what Redis tells it,
@@ -100,6 +101,7 @@ func (p Pair) AwaitSharing(tb testing.TB, key int) {
 		p.Write(tb, key)
 		_, err := p.Writer.Get(tb.Context(), key)
 		Must(tb, err)
+		AwaitStores(p.Writer)
 		p.AwaitRows(tb, "recovery", key)
 		res, _ := p.Reader.Peek(tb.Context(), key)
 		mine, _ := p.Writer.Peek(tb.Context(), key)
@@ -176,6 +178,7 @@ func (p Pair) BeginSlowLoad(tb testing.TB, key int) (finish func()) {
 	return func() {
 		release()
 		Must(tb, <-ended)
+		AwaitStores(p.Reader)
 	}
 }
 
@@ -184,6 +187,7 @@ func (p Pair) BeginSlowLoad(tb testing.TB, key int) (finish func()) {
 func (p Pair) WantRead(tb testing.TB, key int, source tiered.Source, stale bool) {
 	tb.Helper()
 	res, err := p.Reader.Lookup(tb.Context(), key)
+	AwaitStores(p.Reader)
 	if err != nil || res.Source != source || res.Stale != stale || res.Value.Version != p.DB.Version(key) {
 		tb.Errorf("Lookup(%d) = %+v, %v; want version %d from %v, stale=%t", key, res, err, p.DB.Version(key), source, stale)
 	}

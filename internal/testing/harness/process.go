@@ -186,6 +186,7 @@ func AwaitCurrent(tb testing.TB, p *Process, db *Database, keys ...int) {
 		})
 		return len(keys) == 0
 	})
+	AwaitStores(p)
 }
 
 // Batched is an option that makes a process load with LoadMany.

@@ -23,6 +23,7 @@ import (
 	"github.com/tiercache/tiercache/bloom"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
+	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/l2"
@@ -353,6 +354,7 @@ func (p *process) outboxHasWarned() bool { return outboxWarning.MatchString(p.lo
 
 func (p *process) read(id int64) string {
 	name, err := p.users.Get(p.w.t.Context(), id)
+	harness.AwaitStores(p.users)
 	if err != nil {
 		return "error: " + err.Error()
 	}
@@ -366,6 +368,7 @@ func (p *process) hold(id int64, want string) {
 		r, err := p.users.Lookup(p.w.t.Context(), id)
 		return err == nil && r.Value == want && r.Source == tiered.SourceL1 && !r.Stale
 	})
+	harness.AwaitStores(p.users)
 }
 
 // holdShared is hold for a user's first value, which Redis must have too.

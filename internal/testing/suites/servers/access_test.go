@@ -160,6 +160,7 @@ func TestApplicationsOnOneServerDoNotMeet(t *testing.T) {
 			keys := harness.Sequence(0, 100)
 			_, err := ours.Reader.GetMany(t.Context(), keys)
 			must(t, err)
+			harness.AwaitStores(ours.Reader)
 
 			opts, store := server.Options(), harness.LongTimeout
 			opts.DB, store.Prefix = second.db, second.prefix

@@ -24,8 +24,7 @@ func TestFullRedisKeepsHitsAndInvalidations(t *testing.T) {
 	})
 	ctx, client := t.Context(), server.Client()
 	p.AwaitRows(t, "a load", 1, 10, 20, 30)
-	_, err := p.Writer.Get(ctx, 2)
-	must(t, err)
+	harness.AwaitCurrent(t, p.Writer, p.DB, 2)
 	finish := p.BeginSlowLoad(t, 3)
 	limitMemory := func(bytes int) { server.Do("CONFIG", "SET", "maxmemory", bytes, "maxmemory-policy", "noeviction") }
 	limitMemory(1)
@@ -92,6 +91,7 @@ func TestLostKeysBringNoOldValueBack(t *testing.T) {
 			harness.WaitReady(t, p.Writer, p.Reader)
 			_, err := p.Writer.Get(t.Context(), 20)
 			must(t, err)
+			harness.AwaitStores(p.Writer)
 			p.DB.Update(20)
 			must(t, p.Writer.InvalidateTags(t.Context(), harness.TagOf(20)))
 			finish := p.BeginSlowLoad(t, 1)
@@ -165,8 +165,7 @@ func TestReadsAreAnsweredWhileRedisRefuses(t *testing.T) {
 			}
 			p := harness.StartPair(t, server.Client, store)
 			p.AwaitSharing(t, 1)
-			_, err := p.Writer.Get(t.Context(), 2)
-			must(t, err)
+			harness.AwaitCurrent(t, p.Writer, p.DB, 2)
 
 			repair := test.inject(t, server)
 			redistest.Eventually(t, "the reader to notice", func() bool { return !p.Reader.Connected() })
@@ -247,6 +246,7 @@ func TestTTLHoldsWhateverRedisClockSays(t *testing.T) {
 			redistest.Eventually(t, "hits on three loads", func() bool {
 				_, err := p.Writer.Get(t.Context(), 1)
 				must(t, err)
+				harness.AwaitStores(p.Writer)
 				began := harness.Clock()
 				if res, found := p.Reader.Peek(t.Context(), 1); found {
 					age := began - res.Value.ReadAt - harness.ClockError

@@ -65,6 +65,7 @@ func TestClusterServesEveryCallAcrossSlots(t *testing.T) {
 		harness.WaitReady(t, p)
 		_, err := p.GetMany(t.Context(), harness.Sequence(0, keys))
 		must(t, err)
+		harness.AwaitStores(p)
 		for _, master := range c.Masters() {
 			if n := len(master.Client().Keys(t.Context(), "tc:spread:*").Val()); n < keys*3/10 {
 				t.Errorf("%s has %d of %d entries, want about a third", master.Addr(), n, keys)
@@ -186,6 +187,7 @@ func checkMovingSlots(t *testing.T, move func(*redistest.Cluster, *redistest.Ser
 			p.Write(t, 1)
 			_, err := p.Writer.Get(ctx, 1)
 			must(t, err)
+			harness.AwaitStores(p.Writer)
 		}
 		if res, err := third.Lookup(ctx, 1); err != nil || res.Source != tiered.SourceL2 || res.Value.Version != 2 {
 			t.Errorf("midway, Lookup = %+v, %v; want version 2 from Redis", res, err)
@@ -274,6 +276,7 @@ func BenchmarkClusterHit(b *testing.B) {
 	harness.WaitReady(b, p)
 	rows, err := p.GetMany(b.Context(), harness.Sequence(0, keys))
 	must(b, err)
+	harness.AwaitStores(p)
 	for key, r := range rows {
 		text, err := json.Marshal(r)
 		must(b, err)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"time"
 
@@ -127,6 +128,9 @@ func (d *driver[K, V]) lookup(key K) (protocol.Reply, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	res, err := d.cache.Lookup(ctx, key)
+	for ctx.Err() == nil && d.isStoring() {
+		time.Sleep(time.Millisecond)
+	}
 	value := []byte(protocol.Absent)
 	if err == nil {
 		value, err = json.Marshal(res.Value)
@@ -134,6 +138,12 @@ func (d *driver[K, V]) lookup(key K) (protocol.Reply, error) {
 		err = nil
 	}
 	return protocol.Reply{Answer: protocol.Answer{Value: string(value), Source: res.Source.String(), Stale: res.Stale}}, err
+}
+
+// isStoring reports whether Redis has yet to take a result. In a release without that field, reads wait for it.
+func (d *driver[K, V]) isStoring() bool {
+	storing := reflect.ValueOf(d.cache.Stats().Loads).FieldByName("Storing")
+	return storing.IsValid() && storing.Int() > 0
 }
 
 func (d *driver[K, V]) counts() protocol.Counts {
