@@ -28,11 +28,11 @@ func (c *Cache[K, V]) GetMany(ctx context.Context, keys []K) (map[K]V, error) {
 	for len(keys) > 0 {
 		size := min(len(keys), engine.PartSize)
 		if missed := c.takeHits(ctx, &many, keys[:size], &got); len(missed) > 0 {
-			many.Read(ctx, pointersInto(missed), func(i int, value any, err error) {
+			many.Read(ctx, pointersInto(missed), func(i int, res engine.Result, err error) {
 				if err != nil {
 					got.fail(missed[i:i+1], err)
 				} else {
-					got.values[missed[i]] = c.share(value.(*V))
+					got.values[missed[i]] = c.resultOf(res).Value
 				}
 			})
 		}

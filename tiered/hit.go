@@ -56,7 +56,11 @@ func (c *Cache[K, V]) resultOfHit(e *local.Entry, now mono.Time) (Result[V], err
 
 func (c *Cache[K, V]) resultOf(res engine.Result) Result[V] {
 	typed := Result[V]{Source: Source(res.Source), Stale: res.Stale, Age: res.Age}
-	if res.Value != nil {
+	switch {
+	case res.Value == nil:
+	case res.IsOwn && c.clone == nil:
+		typed.Value = *res.Value.(*V)
+	default:
 		typed.Value = c.share(res.Value.(*V))
 	}
 	return typed

@@ -32,6 +32,8 @@ type read struct {
 	wantDigest uint64
 	trace      *readTrace // It is shared by the reads of one call, and may be nil.
 
+	roomForReply *redisReply // It may be nil.
+
 	// What the steps have learned so far.
 	watch     *local.Watch // It is set if isInput is.
 	passedL1  bool         // A fresh copy did not suit it.

@@ -39,7 +39,7 @@ func (c *Cache) BeginMany(ctx context.Context) (Many, error) {
 
 // Read takes up to PartSize distinct keys along the whole read path. It calls each with the
 // value or the error of every key, except those that have no row.
-func (m *Many) Read(ctx context.Context, keys []any, each func(i int, value any, err error)) {
+func (m *Many) Read(ctx context.Context, keys []any, each func(i int, res Result, err error)) {
 	reads := m.rd.newReads(keys, forGetMany)
 	for _, r := range reads {
 		r.trace = m.trace
@@ -49,7 +49,7 @@ func (m *Many) Read(ctx context.Context, keys []any, each func(i int, value any,
 	for i, r := range reads {
 		m.lostRedis = m.lostRedis || r.redis == redisFailedBatch
 		if res, err := m.rd.conclude(ctx, r); !r.isAbsent() {
-			each(i, res.Value, err)
+			each(i, res, err)
 		}
 	}
 	m.rd.refreshStale(ctx, reads)

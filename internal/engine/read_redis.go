@@ -75,15 +75,20 @@ func (rd *reader) fetch(ctx context.Context, reads []*read) bool {
 		return false
 	}
 	asked := rd.local.Now()
-	replies := make([]redisReply, len(reads))
+	var room []redisReply
 	states := make([]*seam.KeyState, 0, len(reads))
 	for i, r := range reads {
 		if r.redis != redisUsable {
 			continue
 		}
-		state := seam.KeyState{Key: rd.textOf(r), Variant: r.variant}
-		replies[i] = redisReply{KeyState: state, asked: asked, drops: rd.local.Drops(r.id.ID)}
-		r.reply = &replies[i]
+		if r.roomForReply == nil {
+			if room == nil {
+				room = make([]redisReply, len(reads))
+			}
+			r.roomForReply = &room[i]
+		}
+		r.reply = r.roomForReply
+		*r.reply = redisReply{KeyState: seam.KeyState{Key: rd.textOf(r), Variant: r.variant}, asked: asked, drops: rd.local.Drops(r.id.ID)}
 		states = append(states, &r.reply.KeyState)
 	}
 	rd.redis.Get(ctx, states)

@@ -7,7 +7,6 @@ import (
 	"github.com/tiercache/tiercache/internal/base/mono"
 	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/engine/load"
-	"github.com/tiercache/tiercache/internal/engine/local"
 )
 
 // serveWhileRevalidating answers r with its stale copy and asks for a refresh, if
@@ -82,7 +81,7 @@ func (rd *reader) conclude(ctx context.Context, r *read) (_ Result, err error) {
 			rd.offerToAudit(ctx, r.key, r.answer.entry)
 		}
 		n.countAnswer(r.answer.source, r.answer.stale, r.answer.entry.Absent())
-		return rd.resultOf(r.answer.entry, r.answer.source, r.answer.stale, now)
+		return rd.resultOf(r, now)
 	case loadFailed:
 		return rd.substitute(ctx, r)
 	case filtered:
@@ -115,11 +114,13 @@ func (rd *reader) substitute(ctx context.Context, r *read) (Result, error) {
 	return Result{}, err
 }
 
-func (rd *reader) resultOf(e *local.Entry, source Source, stale bool, now mono.Time) (Result, error) {
-	res := Result{Source: source, Stale: stale, Age: max(now.Sub(e.LoadedAt), 0)}
+func (rd *reader) resultOf(r *read, now mono.Time) (Result, error) {
+	e := r.answer.entry
+	res := Result{Source: r.answer.source, Stale: r.answer.stale, Age: max(now.Sub(e.LoadedAt), 0)}
 	if e.Absent() {
 		return res, ErrNotFound
 	}
 	res.Value = rd.codec.Values.Of(e)
+	res.IsOwn = r.reply != nil && r.reply.found.Entry == e && !rd.local.L1().Enabled() && rd.audit == nil
 	return res, nil
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/tiercache/tiercache/bloom"
@@ -86,20 +87,29 @@ func unfinished(reads []*read) []*read {
 	}
 }
 
+// singleRead is the memory for a read of one key. Nothing points into it once the read has concluded.
+type singleRead struct {
+	read  read
+	list  [1]*read
+	reply redisReply
+}
+
+var spareReads = sync.Pool{New: func() any { return new(singleRead) }}
+
 // readOne takes one key along the whole read path.
 func (rd *reader) readOne(ctx context.Context, key any, purpose purpose, load func(context.Context) (any, error)) (Result, error) {
-	// The read and its list share one allocation.
-	one := &struct {
-		read read
-		list [1]*read
-	}{read: rd.newRead(key, purpose)}
+	one := spareReads.Get().(*singleRead)
 	r := &one.read
-	r.load, r.trace, one.list[0] = load, rd.newTrace(ctx, purpose), r
+	*r = rd.newRead(key, purpose)
+	r.load, r.trace, r.roomForReply, one.list[0] = load, rd.newTrace(ctx, purpose), &one.reply, r
 	defer r.trace.end()
 
 	rd.lookUp(ctx, one.list[:], rd.loadWave)
 	rd.refreshStale(ctx, one.list[:])
-	return rd.conclude(ctx, r) // The answer, or else a substitute, or else the error.
+	res, err := rd.conclude(ctx, r) // The answer, or else a substitute, or else the error.
+	*one = singleRead{}
+	spareReads.Put(one)
+	return res, err
 }
 
 // askL1 answers reads from L1, and gives the others any copy that could not be served.

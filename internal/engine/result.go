@@ -3,11 +3,12 @@ package engine
 import "time"
 
 // Result is tiered.Result, which documents it. Its Value is nil unless the read has one,
-// and must not be changed.
+// and must not be changed unless IsOwn says that nothing else has it.
 type Result struct {
 	Value  any
 	Source Source
 	Stale  bool
+	IsOwn  bool
 	Age    time.Duration
 }
 

@@ -15,6 +15,8 @@ import (
 const (
 	// maxInputs is the most inputs of one call. A result with more is not kept.
 	maxInputs = 50_000
+	// A call makes room for as many inputs as the last one had, up to mostExpectedInputs.
+	mostExpectedInputs = 256
 	// Every key of a batch depends on all that the call has read. Once a batch has read more
 	// than smallBatch inputs, the cache's batches have no more keys than that.
 	smallBatch = 32
@@ -45,15 +47,10 @@ type inputs struct {
 
 	mu     sync.Mutex
 	list   []local.Input
-	places map[inputKey]int // In list.
+	places map[uint64]int // In list, by a hash of the key that is seeded for its cache.
 	doubt  Doubt
 	// awaited has the stores for whose heartbeat a read has waited since the lease.
 	awaited []uint64
-}
-
-type inputKey struct {
-	tier *local.Tier
-	id   keys.Identity
 }
 
 func (c *call) setTermsOfReads() {
@@ -99,10 +96,11 @@ func (c *Caller) NoteDoubt(doubt Doubt) {
 
 // NoteInput says that the loader was given a fresh answer for id.
 func (c *Caller) NoteInput(id keys.Identity, input local.Input) {
-	in, key := &c.inputs, inputKey{input.Tier, id}
+	in, hash := &c.inputs, id.Hash^id.Variant
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	switch at, known := in.places[key]; {
+	at, known := in.places[hash]
+	switch known = known && in.list[at].Tier == input.Tier && in.list[at].Text == input.Text; {
 	case known && in.list[at].Digest != input.Digest:
 		in.doubt = max(in.doubt, Incomplete)
 	case known:
@@ -112,9 +110,10 @@ func (c *Caller) NoteInput(id keys.Identity, input local.Input) {
 		c.owner.Warnings.Add(tooManyInputsWarning)
 	default:
 		if in.places == nil {
-			in.places = map[inputKey]int{}
+			expected := min(int(c.owner.lastInputs.Load()), mostExpectedInputs)
+			in.places, in.list = make(map[uint64]int, expected), make([]local.Input, 0, expected)
 		}
-		in.places[key], in.list = len(in.list), append(in.list, input)
+		in.places[hash], in.list = len(in.list), append(in.list, input)
 	}
 }
 
@@ -123,6 +122,9 @@ func (r *Runner) takeInputs(c *call) ([]local.Input, Doubt) {
 	c.inputs.mu.Lock()
 	defer c.inputs.mu.Unlock()
 	list, doubt := slices.Clone(c.inputs.list), c.inputs.doubt
+	if len(list) > 0 {
+		c.owner.lastInputs.Store(int32(len(list)))
+	}
 	if len(c.flights) > 1 && len(list) > smallBatch {
 		r.batchesAreSmall.Store(true)
 	}

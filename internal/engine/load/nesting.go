@@ -38,6 +38,8 @@ type Cache struct {
 	Name     string
 	StoreID  uint64 // Zero if the cache has no Redis.
 	Warnings *warning.List
+
+	lastInputs atomic.Int32
 }
 
 // callerKey's value is a *Caller, or an untracked.
