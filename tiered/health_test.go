@@ -112,6 +112,7 @@ func TestKeyThatFailedIsLeftOutOfOthersBatchesUntilItLoads(t *testing.T) {
 			for key, read := range reads {
 				wantResult(t, read, row(key)+" from loader")
 			}
+			synctest.Wait() // The load that held the slot gives it up before its flight ends.
 		}
 		wantSizes(t, db, 1, 2, 1, 3)
 	})

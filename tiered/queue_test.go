@@ -14,7 +14,6 @@ import (
 
 // occupy has a load of key -1 hold a slot until it is told to end.
 func occupy(t *testing.T, c *tiered.Cache[int, string]) (end func()) {
-	synctest.Wait() // An earlier such load gives up its slot before its flight ends.
 	ctx, end := context.WithCancel(t.Context())
 	began := make(chan struct{})
 	go func() {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/codec/zstd"
+	"github.com/tiercache/tiercache/internal/testing/harness"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/tiered"
 )
@@ -24,6 +25,7 @@ func TestInspectTellsEachKindOfEntry(t *testing.T) {
 	op.run("inspect", "orders", "2").want(0, "Redis has nothing")
 
 	_, _ = orders.GetOrLoad(t.Context(), "absent", func(context.Context) (string, error) { return "", tiered.ErrNotFound })
+	harness.AwaitStores(orders)
 	op.run("inspect", "orders", "absent", "--value").want(0, "an absence")
 
 	must(orders.GetOrLoad(t.Context(), "loading", func(context.Context) (string, error) {
