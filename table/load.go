@@ -144,18 +144,36 @@ func (p *plan) try(ctx context.Context) error {
 
 // read runs the queries of one load. It may call query again, which must then start afresh.
 func (db *DB) read(ctx context.Context, query func(context.Context, Querier) error) error {
-	attempt := func() error {
-		if db.fence != nil {
-			return db.fence.Read(ctx, query)
-		}
-		return query(ctx, db.primary)
+	var err error
+	if db.fence != nil {
+		err = db.fence.Read(ctx, query)
+	} else {
+		err = query(ctx, db.primary)
 	}
-	err := attempt()
 	if sqlState(err) == outdatedStatement {
-		err = attempt()
+		err = db.readAfterMigration(ctx, query)
 	}
 	if sqlState(err) == untranslatable {
 		return fmt.Errorf("%w: %w", tiered.ErrInvalidKey, err)
+	}
+	return err
+}
+
+// triesAfterMigration allows for two outdated statements in one load.
+const triesAfterMigration = 3
+
+// readAfterMigration repeats a load that met an outdated statement. Each connection of the pool may
+// have its own, and drops it only by failing once, so all tries use the same connection.
+func (db *DB) readAfterMigration(ctx context.Context, query func(context.Context, Querier) error) error {
+	conn, err := db.primary.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	for range triesAfterMigration {
+		if err = query(ctx, conn); sqlState(err) != outdatedStatement {
+			break
+		}
 	}
 	return err
 }
