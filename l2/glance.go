@@ -58,7 +58,7 @@ func (s controlSync) glanceAtIdle(ctx context.Context, namespaces []*namespace) 
 				toRead = append(toRead, ns)
 			}
 		}
-		if s.transport.Run(ctx, ops) != nil {
+		if s.transport.Run(ctx, ops) != nil { // The store is closing.
 			return nil
 		}
 		for i, ns := range idle {

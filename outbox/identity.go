@@ -13,7 +13,7 @@ import (
 
 // Nothing that a database stores can tell it from its copy. So an identity starts as the hash of a
 // place: one run of one server, and the database there. A process whose own connections come to reach
-// another place has been through a restart or a failover, which nobody at a copy has. As the
+// another place takes that for a restart or a failover. As the
 // relay, it records that the identity has moved, for the processes that start later.
 
 // identityBudget is that of the record's row among the members. No budget can have that name.
@@ -25,6 +25,9 @@ const identityBudget = "#"
 //
 // It needs no Install, and does not depend on the address. It outlasts a restart or a failover
 // if the next relay is a process that has called it before. Otherwise later callers get a new one.
+// So a copy to which a running process is moved counts as the original, even if that is still in use.
+//
+// If the outbox's tables come from another place, it ends the relay's lease that they hold.
 func (o *Outbox) Identity(ctx context.Context) (int, error) {
 	place, err := o.place(ctx)
 	if err != nil {
@@ -77,19 +80,23 @@ func (o *Outbox) endCopiedLease(ctx context.Context) {
 	}
 }
 
-// recordIdentity makes one attempt in each term, since a change of server ends that.
+// recordTries bounds the attempts of a relay that may not write the record.
+const recordTries = 5
+
+// recordIdentity writes the record once in each term, since a change of server ends that.
 func (r *relay) recordIdentity(ctx context.Context, _ *state) (more bool, err error) {
 	identity := r.own.identity.Load()
-	if identity == 0 || r.hasRecorded {
+	if identity == 0 || r.recordTried == recordTries {
 		return false, nil
 	}
-	r.hasRecorded = true
 	place, err := r.place(ctx)
 	if err == nil {
 		t := &memberTable{box: r.Outbox}
 		_, err = t.Write(ctx, identityBudget, budget.OutsideID, 0, fmt.Sprint(place, identity))
 	}
-	if err != nil && ctx.Err() == nil {
+	if r.recordTried++; err == nil {
+		r.recordTried = recordTries
+	} else if r.recordTried == recordTries && ctx.Err() == nil {
 		r.status.logger.Info("tiercache: the outbox could not record the database's identity, so new processes may not share the entries in Redis", "cause", err)
 	}
 	return false, nil

@@ -51,7 +51,7 @@ type relay struct {
 	express                 express
 	removeFrom              int64 // No row has a position between zero and this.
 	names                   cacheNames
-	hasRecorded             bool // It has tried to record the identity.
+	recordTried             int // The attempts to record the identity that it has used up.
 
 	nextProgress, nextRenewal mono.Time
 }
