@@ -85,10 +85,10 @@ func (p *plan) appendPart(b []byte, part *part, key, onHeap unsafe.Pointer) ([]b
 
 // appendFixed appends the text of a number, a bool or an array of bytes, given its memory.
 func (p *part) appendFixed(b, memory []byte) []byte {
-	switch p.kind {
-	case kindUUID:
+	if p.kind == kindUUID {
 		return appendUUID(b, (*[uuidLen]byte)(memory))
-	case kindHex:
+	}
+	if p.kind == kindHex {
 		return hex.AppendEncode(b, memory)
 	}
 	var aligned uint64
