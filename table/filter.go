@@ -24,8 +24,9 @@ func (d *declaration) scanKeys(ctx context.Context, key unsafe.Pointer, yield fu
 	for i, column := range columns {
 		targets[i], conditions = &texts[i], append([]string{column + " IS NOT NULL"}, conditions...)
 	}
-	query := "SELECT " + strings.Join(columns, ", ") + " FROM " + p.table + " WHERE " + strings.Join(conditions, " AND ")
-	err := eachRow(ctx, d.db.primary, query, nil, func(rows *sql.Rows) error {
+	// Without the guard, the filter would take the rows that a policy hides for missing.
+	query := "SELECT " + strings.Join(columns, ", ") + " FROM " + p.table + " WHERE " + strings.Join(conditions, " AND ") + p.guard()
+	scan := func(rows *sql.Rows) error {
 		if err := rows.Scan(targets...); err != nil {
 			return err
 		}
@@ -38,9 +39,10 @@ func (d *declaration) scanKeys(ctx context.Context, key unsafe.Pointer, yield fu
 			return errStopped
 		}
 		return nil
-	})
+	}
+	err := d.db.readPrimary(ctx, func(ctx context.Context, conn Querier) error { return eachRow(ctx, conn, query, nil, scan) })
 	if errors.Is(err, errStopped) {
 		return nil
 	}
-	return err
+	return explainGuard(err)
 }

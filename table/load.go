@@ -132,13 +132,15 @@ func (p *plan) try(ctx context.Context) error {
 	if p.shape == shapeBatch {
 		return nil
 	}
-	_, err := p.fetch(ctx, p.db.primary, [][]any{make([]any, len(p.matches))})
-	if err != nil || p.shape == shapeCount {
-		return err
-	}
-	return eachRow(ctx, p.db.primary, "SELECT 0, "+p.selection()+" FROM "+p.table+" LIMIT 1", nil, func(rows *sql.Rows) error {
-		_, _, err := scanRow(rows, p.readings, p.row.typ)
-		return err
+	return p.db.readPrimary(ctx, func(ctx context.Context, conn Querier) error {
+		_, err := p.fetch(ctx, conn, [][]any{make([]any, len(p.matches))})
+		if err != nil || p.shape == shapeCount {
+			return err
+		}
+		return eachRow(ctx, conn, "SELECT 0, "+p.selection()+" FROM "+p.table+" LIMIT 1", nil, func(rows *sql.Rows) error {
+			_, _, err := scanRow(rows, p.readings, p.row.typ)
+			return err
+		})
 	})
 }
 
@@ -159,10 +161,19 @@ func (db *DB) read(ctx context.Context, query func(context.Context, Querier) err
 	return err
 }
 
-// triesAfterMigration allows for two outdated statements in one load.
+// readPrimary is read for the queries that are no load, and must not use the replica.
+func (db *DB) readPrimary(ctx context.Context, query func(context.Context, Querier) error) error {
+	err := query(ctx, db.primary)
+	if sqlState(err) == outdatedStatement {
+		return db.readAfterMigration(ctx, query)
+	}
+	return err
+}
+
+// triesAfterMigration allows for two outdated statements in one read.
 const triesAfterMigration = 3
 
-// readAfterMigration repeats a load that met an outdated statement. Each connection of the pool may
+// readAfterMigration repeats a read that met an outdated statement. Each connection of the pool may
 // have its own, and drops it only by failing once, so all tries use the same connection.
 func (db *DB) readAfterMigration(ctx context.Context, query func(context.Context, Querier) error) error {
 	conn, err := db.primary.Conn(ctx)

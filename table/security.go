@@ -10,7 +10,7 @@ import (
 )
 
 // Row-level security may come after Start. The outbox then clears the table's caches, and
-// each load looks for itself, since a policy fails no query and only hides rows.
+// each load and each scan for a filter looks for itself, since a policy fails no query and only hides rows.
 
 var errRowSecurity = errors.New("the table has got row-level security since Start, and a cache would show every caller the same rows")
 

@@ -5,6 +5,7 @@ package table_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"math"
 	"math/big"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/tiercache/tiercache/bloom"
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/outbox"
@@ -154,6 +156,36 @@ func TestRowSecurityThatComesAfterStartEndsTheReads(t *testing.T) {
 	})
 }
 
+func TestFilterTakesNoRowThatSecurityHidesForMissing(t *testing.T) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
+		w.createPosts()
+		db := w.open()
+		posts := table.Row[int64, post](db, table.Query{Table: "posts", By: []string{"id"}, Filter: true})
+		w.start(db)
+		awaitFilter(t, posts)
+
+		w.exec("ALTER TABLE posts ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
+		before := posts.Stats().Filter
+		must(t, posts.Clear(t.Context()))
+		redistest.Eventually(t, "a build to fail, or its filter to be used", func() bool {
+			now := posts.Stats().Filter
+			return now.FailedBuilds > before.FailedBuilds || now.Builds > before.Builds && now.State == bloom.InSync
+		})
+		// The filter lets a sample of its rejections through, so one read would not tell.
+		for range 30 {
+			if _, err := posts.Get(t.Context(), 1); err == nil || errors.Is(err, tiered.ErrNotFound) {
+				t.Fatalf("Get of a hidden row gives the error %v, want a refusal.", err)
+			}
+		}
+	})
+}
+
+// awaitFilter returns once the cache's filter has been built.
+func awaitFilter(tb testing.TB, c *tiered.Cache[int64, post]) {
+	tb.Helper()
+	redistest.Eventually(tb, "the filter to be built", func() bool { return c.Stats().Filter.State == bloom.InSync })
+}
+
 func TestMySQLsOwnTypesAndSettings(t *testing.T) {
 	onEach(t, mySQLs, func(t *testing.T, w *world) {
 		w.exec("CREATE TABLE items (id bigint unsigned PRIMARY KEY, name varchar(9) CHARACTER SET latin1, mood enum('calm', 'wild'), raw varbinary(9), due datetime)",
@@ -253,6 +285,40 @@ func TestLoadsGoOnWhenAMigrationChangesAColumnsType(t *testing.T) {
 		want(t, posts, 1, post{1, "one", 7})
 		w.exec("ALTER TABLE posts ALTER author_id TYPE bigint")
 		want(t, posts, 2, post{2, "two", 7})
+	})
+}
+
+func TestFilterIsRebuiltWhenAMigrationChangesTheKeysType(t *testing.T) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
+		w.createPosts()
+		pool := w.connect(w.database)
+		pool.SetMaxOpenConns(1)
+		db := w.openOn(pool)
+		posts := table.Row[int64, post](db, table.Query{Table: "posts", By: []string{"id"}, Filter: true})
+		w.start(db)
+		awaitFilter(t, posts)
+
+		w.exec("ALTER TABLE posts ALTER id TYPE integer")
+		before := posts.Stats().Filter
+		must(t, posts.Clear(t.Context()))
+		redistest.Eventually(t, "another build", func() bool { return posts.Stats().Filter.Builds > before.Builds })
+		if failed := posts.Stats().Filter.FailedBuilds - before.FailedBuilds; failed > 0 {
+			t.Errorf("%d builds failed, want none.", failed)
+		}
+	})
+}
+
+func TestDeclarationsPassAgainAfterAMigrationChangesAColumnsType(t *testing.T) {
+	onEach(t, postgreses, func(t *testing.T, w *world) {
+		w.createPosts()
+		pool := w.connect(w.database)
+		pool.SetMaxOpenConns(1)
+		db := w.openOn(pool)
+		table.Row[int64, post](db, by("posts", "id"))
+		table.List[string, int](db, ids(table.Query{Table: "posts", By: []string{"slug"}, Fold: true}))
+		w.start(db)
+		w.exec(`ALTER TABLE posts ALTER author_id TYPE bigint, ALTER slug TYPE text COLLATE "C"`)
+		must(t, db.Prune(t.Context()))
 	})
 }
 
