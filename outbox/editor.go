@@ -107,8 +107,8 @@ func (e editor) installTriggers(ctx context.Context, t triggerSet, l layout) err
 	if err != nil {
 		return err
 	}
-	if l.deaf != "" {
-		return fmt.Errorf("they would not work, since %s", l.deaf)
+	if l.health.broken != "" {
+		return fmt.Errorf("they would not work, since %s", l.health.broken)
 	}
 	return e.setShape(ctx, registration{t, shapeUnknown}, l.shape())
 }
@@ -196,7 +196,7 @@ func (e editor) clearIfUnseen(ctx context.Context, r registration) error {
 	if err != nil {
 		return err
 	}
-	if changed, err := l.changedSince(ctx, e.client, r.shape); err != nil || !changed && !l.missesWrites() {
+	if changed, err := l.changedSince(ctx, e.client, r.shape); err != nil || !changed && !l.health.missesWrites() {
 		return err
 	}
 	return e.run(ctx, r.clearAll(e.insertHead(), "''"))

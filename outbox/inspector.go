@@ -167,7 +167,7 @@ func (p *process) inspectSet(ctx context.Context, r registration) error {
 		p.inspector.findings[r.name], p.inspector.failed = former, true
 		return nil
 	}
-	if l.hidden && (!former.shown || len(l.columns) == 0 && l.deaf == "") {
+	if l.hidden && (!former.shown || len(l.columns) == 0 && l.health.broken == "") {
 		p.status.warnOnce("the outbox cannot notice every migration; run Install, and grant Run's account SELECT on the watched tables", slog.String("table", r.table))
 		delete(p.inspector.findings, r.name)
 		p.noteSpellings(r.triggerSet, l)
@@ -175,21 +175,24 @@ func (p *process) inspectSet(ctx context.Context, r registration) error {
 	}
 	// Triggers whose column has been renamed or dropped still cover each write.
 	unfit := p.table.check(r.triggerSet, l)
-	l.registered, l.partial = true, l.partial || unfit != nil && !p.table.fitsNoMore(r.triggerSet, l)
+	l.health.registered = true
+	if unfit != nil && !p.table.fitsNoMore(r.triggerSet, l) {
+		l.health.partial = true
+	}
 	p.noteSpellings(r.triggerSet, l)
-	if !l.isSound() || l.shape() != r.shape { // It may just have been removed, or another process may have seen to it.
-		if r, l.registered, err = p.table.reread(ctx, r); err != nil || !l.registered {
+	if !l.health.isSound() || l.shape() != r.shape { // It may just have been removed, or another process may have seen to it.
+		if r, l.health.registered, err = p.table.reread(ctx, r); err != nil || !l.health.registered {
 			return err
 		}
 	}
 
-	f := finding{shown: true, missing: l.missesWrites(), outdated: l.outdated != "", harmful: len(l.harmful(r.triggerSet)) > 0, problem: unfit, clearedFor: former.clearedFor, trace: former.trace}
-	if reason := cmp.Or(l.deaf, l.outdated); reason != "" && unfit == nil {
+	f := finding{shown: true, missing: l.health.missesWrites(), outdated: l.health.outdated != "", harmful: len(l.harmful(r.triggerSet)) > 0, problem: unfit, clearedFor: former.clearedFor, trace: former.trace}
+	if reason := cmp.Or(l.health.broken, l.health.outdated); reason != "" && unfit == nil {
 		f.problem = fmt.Errorf("the triggers of table %q need Install, or Prune if they are no longer wanted: %s", r.table, reason)
 	}
 	f.problem = errors.Join(f.problem, p.settleShape(ctx, r, l, &f), f.trace.problem)
 	switch own, isOwn := p.own.find(r.name); {
-	case isOwn && !l.isSound() && len(l.refusals) == 0 && !p.table.fitsNoMore(own, l):
+	case isOwn && !l.health.isSound() && len(l.refusals) == 0 && !p.table.fitsNoMore(own, l):
 		f.ripe = p.repair(ctx, own, l, former.ripe)
 	case f.harmful && former.harmful: // A migration may have been about to mend that.
 		p.dropHarmful(ctx, r.triggerSet)
@@ -222,7 +225,7 @@ func (p *process) describe(ctx context.Context, t triggerSet, last *trace) (layo
 func (p *process) settleShape(ctx context.Context, r registration, l layout, f *finding) error {
 	changed, err := l.changedSince(ctx, p.table.client, r.shape)
 	shape := l.shape()
-	f.suspect = changed || l.missesWrites()
+	f.suspect = changed || l.health.missesWrites()
 	if err != nil || p.relay == nil || shape == r.shape || !changed && f.trace.pending {
 		return err
 	}
@@ -233,7 +236,7 @@ func (p *process) settleShape(ctx context.Context, r registration, l layout, f *
 			return err
 		}
 	}
-	f.suspect, f.clearedFor = l.missesWrites(), shape
+	f.suspect, f.clearedFor = l.health.missesWrites(), shape
 	if err := p.table.setShape(ctx, r, shape); err != nil {
 		return fmt.Errorf("recording the shape of table %q: %w", r.table, err)
 	}

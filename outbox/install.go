@@ -70,18 +70,18 @@ func (in *installer) install(ctx context.Context) error {
 // installSet fails only if writes would go unseen. Triggers that work, and cannot be brought up
 // to date, are registered as they are, so that Run looks after them.
 func (in *installer) installSet(ctx context.Context, t triggerSet, l layout) error {
-	if l.isSound() {
+	if l.health.isSound() {
 		return nil
 	}
 	err := in.noRegistry
 	if err == nil {
 		err = in.installTriggers(ctx, t, l)
 	}
-	if err == nil || l.deaf != "" {
+	if err == nil || l.health.broken != "" {
 		return err
 	}
 	in.warnIf(ctx, err, "bringing the triggers of table "+strconv.Quote(t.table)+" up to date")
-	if !l.registered && (in.noRegistry != nil || in.run(ctx, in.register(in.schema, t)) != nil || in.setShape(ctx, registration{t, shapeUnknown}, l.shape()) != nil) {
+	if !l.health.registered && (in.noRegistry != nil || in.run(ctx, in.register(in.schema, t)) != nil || in.setShape(ctx, registration{t, shapeUnknown}, l.shape()) != nil) {
 		in.unfinished = true
 	}
 	return nil
@@ -108,9 +108,9 @@ func (in *installer) checkSets(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("reading about table %q: %w", t.table, err)
 		}
-		l.registered = isRegistered(in.registered, t.name)
+		l.health.registered = isRegistered(in.registered, t.name)
 		in.layouts = append(in.layouts, l)
-		if err = in.check(t, l); err == nil && l.deaf != "" {
+		if err = in.check(t, l); err == nil && l.health.broken != "" {
 			if err = in.run(ctx, in.tryWatches(in.schema, t)); err != nil {
 				err = fmt.Errorf("trying the keys and tags of table %q: %w", t.table, err)
 			}

@@ -12,8 +12,7 @@ import (
 // layout is what the database's catalog says about a set of triggers and its table. Install
 // acts on it, and Run looks at it again and again. The zero value is what a script knows.
 type layout struct {
-	described  bool
-	registered bool // The set is in the registry, which older triggers are not.
+	described bool
 	// hidden says that this account might not be shown the triggers if they were there.
 	hidden bool
 
@@ -24,20 +23,8 @@ type layout struct {
 	marks      []mark
 
 	refusals []error // Why the table cannot be watched, whatever its columns are.
-	// deaf says why ordinary writes go unseen or fail, and outdated why the triggers should be
-	// made again although they see those. Both are empty if all is well.
-	deaf, outdated string
-	// partial says that they miss some writes all the same, or may name the wrong key.
-	partial bool
-	failing bool // They are there, and fail every write.
-	earlier bool // An earlier release may have made them.
+	health   health
 }
-
-const fromEarlierRelease = "they come from an earlier release"
-
-func (l layout) missesWrites() bool { return l.deaf != "" || l.partial }
-
-func (l layout) isSound() bool { return l.registered && l.deaf == "" && l.outdated == "" }
 
 type column struct {
 	name, typ string

@@ -132,7 +132,7 @@ func (m mysql) describe(ctx context.Context, c client, t triggerSet) (layout, er
 	}
 	l.compareTriggers(t, append(m.triggers(c.schema, t), l.fitted...))
 	if failure := m.probe(ctx, c, t, l.triggers); failure != "" {
-		l.deaf, l.failing = failure, true
+		l.health.broken, l.health.failing = failure, true
 	}
 	return l, nil
 }

@@ -43,7 +43,7 @@ func surplus(t triggerSet, wanted []plainTrigger, found []foundTrigger) (names [
 // them if their definer is gone, and those that look for the rows of a table which is gone.
 func (l layout) harmful(t triggerSet) (names []string) {
 	for _, f := range l.triggers {
-		if l.failing || len(l.columns) == 0 && !l.hidden && strings.HasPrefix(f.name, t.name+"_"+cascadeSuffix) {
+		if l.health.failing || len(l.columns) == 0 && !l.hidden && strings.HasPrefix(f.name, t.name+"_"+cascadeSuffix) {
 			names = append(names, f.name)
 		}
 	}
@@ -56,15 +56,15 @@ func (l *layout) compareTriggers(t triggerSet, wanted []plainTrigger) {
 		switch {
 		case p.isFound(t, l.triggers):
 		case !p.fitted && p.table == t.table:
-			l.deaf = "trigger " + t.name + "_" + p.suffix + " is missing"
+			l.health.broken = "trigger " + t.name + "_" + p.suffix + " is missing"
 		case !p.fitted:
-			l.outdated, l.earlier = fromEarlierRelease, true
+			l.health.outdated, l.health.earlier = fromEarlierRelease, true
 		default:
-			l.partial, l.outdated = true, "they do not fit its foreign keys or unique indexes, and so miss cascades or REPLACE"
+			l.health.partial, l.health.outdated = true, "they do not fit its foreign keys or unique indexes, and so miss cascades or REPLACE"
 		}
 	}
 	if extra := surplus(t, wanted, l.triggers); len(extra) > 0 {
-		l.outdated = "trigger " + extra[0] + " is no longer needed"
+		l.health.outdated = "trigger " + extra[0] + " is no longer needed"
 	}
 }
 
@@ -74,7 +74,7 @@ func replaceTriggers(t triggerSet, wanted []plainTrigger, l layout, create func(
 	for _, p := range wanted {
 		name, spare := t.name+"_"+p.suffix, t.name+"_x"+p.suffix
 		switch {
-		case p.isFound(t, l.triggers) && l.registered && !l.earlier && !l.failing: // So each try on a busy table gets further.
+		case p.isFound(t, l.triggers) && l.health.registered && !l.health.earlier && !l.health.failing: // So each try on a busy table gets further.
 		case l.described && !slices.ContainsFunc(l.triggers, func(f foundTrigger) bool { return f.name == name }):
 			statements = append(statements, create(name, p))
 		default:

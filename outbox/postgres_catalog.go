@@ -40,12 +40,12 @@ UNION ALL SELECT 'file', oid::text, relfilenode::text, (SELECT sum(id::bigint)::
 UNION ALL SELECT 'security', NULL, forced::text, NULL FROM members WHERE top AND secured
 UNION ALL SELECT 'function', NULL, prosrc, NULL FROM f
 UNION ALL SELECT 'refusal', name, 'is a view or a foreign table, whose rows change without a trigger', NULL FROM members WHERE kind <> 'r' AND kind <> 'p'
-UNION ALL SELECT 'deaf', name, 'lacks a trigger, or has it disabled', NULL FROM wanted WHERE coalesce(enabled <> 'O' AND enabled <> 'A', true)
-UNION ALL SELECT 'deaf', name, 'is written by a subscription, for which only its owner can enable the triggers', NULL
+UNION ALL SELECT 'broken', name, 'lacks a trigger, or has it disabled', NULL FROM wanted WHERE coalesce(enabled <> 'O' AND enabled <> 'A', true)
+UNION ALL SELECT 'broken', name, 'is written by a subscription, for which only its owner can enable the triggers', NULL
 	FROM wanted WHERE enabled = 'O' AND oid IN (SELECT srrelid FROM pg_subscription_rel)
-UNION ALL SELECT 'deaf', name, 'has triggers whose owner may not write to the outbox', NULL
+UNION ALL SELECT 'broken', name, 'has triggers whose owner may not write to the outbox', NULL
 	FROM members, f, outbox o WHERE top AND NOT has_table_privilege(proowner, o.oid, 'INSERT'::text)
-UNION ALL SELECT 'deaf', name, 'has triggers whose owner row-level security keeps from writing to the outbox', NULL
+UNION ALL SELECT 'broken', name, 'has triggers whose owner row-level security keeps from writing to the outbox', NULL
 	FROM members, f JOIN pg_roles r ON r.oid = proowner, outbox o WHERE top AND relrowsecurity AND NOT rolsuper AND NOT rolbypassrls
 	AND (relforcerowsecurity OR NOT pg_has_role(proowner, o.relowner, 'USAGE'::text)) AND NOT %[6]s
 UNION ALL SELECT 'outdated', name, 'has triggers that do not fire for replication', NULL
@@ -77,21 +77,21 @@ UNION ALL SELECT 'outdated', name, 'has an owner who may not add a partition', N
 			function = f.value
 		case "refusal":
 			l.refusals = append(l.refusals, errors.New(sentence))
-		case "deaf":
-			l.deaf = sentence
+		case "broken":
+			l.health.broken = sentence
 		case "outdated":
-			l.outdated = sentence
+			l.health.outdated = sentence
 		}
 	}
 	if len(l.columns) == 0 {
-		l.deaf = "the table is gone"
+		l.health.broken = "the table is gone"
 	}
 	if !strings.Contains(function, catchErrors) {
-		l.outdated = fromEarlierRelease
+		l.health.outdated = fromEarlierRelease
 	}
 	for _, name := range t.collect(typedColumns) {
 		if !strings.Contains(function, p.typeGuard(name, types[name])) {
-			l.outdated = fmt.Sprintf("column %q has changed its type", name)
+			l.health.outdated = fmt.Sprintf("column %q has changed its type", name)
 		}
 	}
 	return l, err

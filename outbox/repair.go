@@ -89,7 +89,7 @@ func (p *process) repair(ctx context.Context, t triggerSet, l layout, wasRipe bo
 			p.noteFailedRepair("the outbox cannot make a table's triggers again", t.table, err)
 			return
 		}
-		p.status.logger.Info("tiercache: the outbox has made a table's triggers again", "table", t.table, "because", cmp.Or(l.deaf, l.outdated))
+		p.status.logger.Info("tiercache: the outbox has made a table's triggers again", "table", t.table, "because", cmp.Or(l.health.broken, l.health.outdated))
 		_ = p.link.PostNote(ctx, note, "", 0)
 		p.inspector.lookAgain()
 	})
@@ -102,8 +102,8 @@ func (e editor) remake(ctx context.Context, t triggerSet, l layout) error {
 		return err
 	}
 	l, err := e.describe(ctx, e.client, t)
-	if err == nil && l.outdated != "" {
-		err = errors.New(l.outdated)
+	if err == nil && l.health.outdated != "" {
+		err = errors.New(l.health.outdated)
 	}
 	return err
 }

@@ -99,12 +99,12 @@ type process struct {
 
 // guardCaches keeps the values that no row may reach from passing for fresh. It returns why.
 func (p *process) guardCaches(ctx context.Context) error {
-	deaf, problem := p.inspector.verdict()
+	suspects, problem := p.inspector.verdict()
 	untagged, tagProblem := p.checkTags()
 	if p.hidden {
-		deaf = p.link.Caches()
+		suspects = p.link.Caches()
 	}
-	p.link.Suspend(append(deaf, untagged...))
+	p.link.Suspend(append(suspects, untagged...))
 	p.status.update(func(stats *Stats) { stats.MissingTriggers = p.inspector.unwatched() })
 	p.dropMisspelt(ctx)
 	return errors.Join(problem, tagProblem)

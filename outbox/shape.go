@@ -13,7 +13,7 @@ import (
 // These shapes have a meaning of their own:
 const (
 	shapeUnknown = ""  // The set is new, so any shape will do.
-	shapeDeaf    = "-" // Writes have gone unseen, so none will.
+	shapeUnseen  = "-" // Writes have gone unseen, so none will.
 )
 
 // mark is one fact in a shape. Rows may have changed unseen if its value changes.
@@ -59,8 +59,8 @@ func (m mark) key() string {
 func shortHash(text string) string { return fmt.Sprintf("%012x", format.Hash(text)>>16) }
 
 func (l layout) shape() string {
-	if l.missesWrites() {
-		return shapeDeaf
+	if l.health.missesWrites() {
+		return shapeUnseen
 	}
 	return strings.Join(distinct(mapped(l.marks, func(m mark) string { return m.key() + ":" + shortHash(m.value) })), " ")
 }
@@ -70,7 +70,7 @@ func (l layout) changedSince(ctx context.Context, c client, shape string) (bool,
 	switch {
 	case shape == l.shape():
 		return false, nil
-	case l.missesWrites(), shape == shapeDeaf:
+	case l.health.missesWrites(), shape == shapeUnseen:
 		return true, nil
 	case shape == shapeUnknown:
 		return false, nil

@@ -100,7 +100,7 @@ func (d sqlite) createTriggers(s schema, t triggerSet, l layout) []string {
 		return fmt.Sprintf("CREATE TRIGGER IF NOT EXISTS %s %s ON %s %s", name, p.when, d.quoteTable(p.table), strings.Join(nested(opening, p.body, "END"), "\n"))
 	}
 	noteGap := fmt.Sprintf("UPDATE %s SET shape = '%s' WHERE name = '%s' AND (SELECT count(*) FROM sqlite_master "+
-		"WHERE name IN ('%[3]s_insert', '%[3]s_update', '%[3]s_delete') AND tbl_name = %s COLLATE NOCASE) < 3", s.registry, shapeDeaf, t.name, d.textLiteral(t.table))
+		"WHERE name IN ('%[3]s_insert', '%[3]s_update', '%[3]s_delete') AND tbl_name = %s COLLATE NOCASE) < 3", s.registry, shapeUnseen, t.name, d.textLiteral(t.table))
 	return slices.Concat([]string{noteGap}, replaceTriggers(t, append(d.triggers(s, t), l.fitted...), l, create), []string{d.register(s, t)})
 }
 
