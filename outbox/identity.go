@@ -13,8 +13,8 @@ import (
 
 // Nothing that a database stores can tell it from its copy. So an identity starts as the hash of a
 // place: one run of one server, and the database there. A process whose own connections come to reach
-// another place takes that for a restart or a failover. As the
-// relay, it records that the identity has moved, for the processes that start later.
+// another place takes that for a restart or a failover. As the relay, it records that the identity
+// has moved, for the processes that start later.
 
 // identityBudget is that of the record's row among the members. No budget can have that name.
 const identityBudget = "#"
@@ -39,8 +39,8 @@ func (o *Outbox) Identity(ctx context.Context) (int, error) {
 	} else if at != 0 {
 		o.endCopiedLease(ctx)
 	}
-	o.own.identity.CompareAndSwap(0, identity)
-	return int(o.own.identity.Load()), nil
+	o.identity.CompareAndSwap(0, identity)
+	return int(o.identity.Load()), nil
 }
 
 func (o *Outbox) place(ctx context.Context) (uint64, error) {
@@ -85,8 +85,8 @@ const recordTries = 5
 
 // recordIdentity writes the record once in each term, since a change of server ends that.
 func (r *relay) recordIdentity(ctx context.Context, _ *state) (more bool, err error) {
-	identity := r.own.identity.Load()
-	if identity == 0 || r.recordTried == recordTries {
+	identity := r.identity.Load()
+	if identity == 0 || r.identityRecorded || r.failedRecords == recordTries {
 		return false, nil
 	}
 	place, err := r.place(ctx)
@@ -94,9 +94,12 @@ func (r *relay) recordIdentity(ctx context.Context, _ *state) (more bool, err er
 		t := &memberTable{box: r.Outbox}
 		_, err = t.Write(ctx, identityBudget, budget.OutsideID, 0, fmt.Sprint(place, identity))
 	}
-	if r.recordTried++; err == nil {
-		r.recordTried = recordTries
-	} else if r.recordTried == recordTries && ctx.Err() == nil {
+	if err == nil {
+		r.identityRecorded = true
+		return false, nil
+	}
+	r.failedRecords++
+	if r.failedRecords == recordTries && ctx.Err() == nil {
 		r.status.logger.Info("tiercache: the outbox could not record the database's identity, so new processes may not share the entries in Redis", "cause", err)
 	}
 	return false, nil

@@ -15,14 +15,15 @@ import (
 // Outbox connects one database to the caches of one store. It is safe for concurrent
 // use, and needs no closing.
 type Outbox struct {
-	cfg     Config
-	db      *sql.DB
-	schema  schema
-	own     *ownWatches
-	store   *l2.Store
-	status  *status
-	syncer  *syncer
-	running atomic.Bool
+	cfg      Config
+	db       *sql.DB
+	schema   schema
+	own      *ownWatches
+	store    *l2.Store
+	status   *status
+	syncer   *syncer
+	running  atomic.Bool
+	identity atomic.Int64 // It is zero until Identity has been called.
 	hiddenTiming
 }
 

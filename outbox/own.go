@@ -14,7 +14,6 @@ type ownWatches struct {
 	sets []triggerSet
 	// unfinished says that Install could not bring the tables up to date, or register a set.
 	unfinished atomic.Bool
-	identity   atomic.Int64                 // It is zero until Identity has been called.
 	gate       atomic.Pointer[spellingGate] // It is nil while it is open.
 }
 

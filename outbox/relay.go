@@ -51,7 +51,8 @@ type relay struct {
 	express                 express
 	removeFrom              int64 // No row has a position between zero and this.
 	names                   cacheNames
-	recordTried             int // The attempts to record the identity that it has used up.
+	identityRecorded        bool
+	failedRecords           int // Its failed attempts to record the identity.
 
 	nextProgress, nextRenewal mono.Time
 }
