@@ -69,7 +69,6 @@ type expressions interface {
 	// now is the database's time, in milliseconds since 1970.
 	now() string
 	textLiteral(text string) string
-	bytesLiteral(text string) string
 	// asText casts a value to a text that is compared byte for byte.
 	asText(expr string) string
 	concat(texts []string) string

@@ -20,14 +20,12 @@ func (mysql) now() string {
 var plainText = regexp.MustCompile(`^[\w %:./=-]+$`)
 
 // textLiteral means the same in every sql_mode and character set.
-func (m mysql) textLiteral(text string) string {
+func (mysql) textLiteral(text string) string {
 	if plainText.MatchString(text) {
 		return "'" + text + "'"
 	}
-	return m.bytesLiteral(text)
+	return fmt.Sprintf("X'%x'", text)
 }
-
-func (mysql) bytesLiteral(text string) string { return fmt.Sprintf("X'%x'", text) }
 
 // asText leaves bytes as they are, since they may be no UTF-8.
 func (mysql) asText(expr string) string {

@@ -30,9 +30,8 @@ func (postgres) textLiteral(text string) string {
 	return quoted("'", text)
 }
 
-func (postgres) bytesLiteral(text string) string { return fmt.Sprintf("decode('%x', 'hex')", text) }
-func (postgres) concat(texts []string) string    { return strings.Join(texts, " || ") }
-func (postgres) asBytes(text string) string      { return "convert_to(" + text + ", 'UTF8')" }
+func (postgres) concat(texts []string) string { return strings.Join(texts, " || ") }
+func (postgres) asBytes(text string) string   { return "convert_to(" + text + ", 'UTF8')" }
 
 // asText uses no cast, since whoever owns a column's type can define one that runs their code.
 func (postgres) asText(expr string) string {

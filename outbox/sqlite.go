@@ -9,15 +9,14 @@ import (
 type sqlite struct{}
 
 // quoteColumn does not use double quotes, in which SQLite takes an unknown name for a text.
-func (sqlite) quoteColumn(name string) string  { return quoted("`", name) }
-func (sqlite) quoteTable(name string) string   { return quoted("`", name) }
-func (sqlite) placeholder(int) string          { return "?" }
-func (sqlite) now() string                     { return "(CAST((julianday('now') - 2440587.5) * 86400000 AS integer))" }
-func (sqlite) textLiteral(text string) string  { return quoted("'", text) }
-func (sqlite) bytesLiteral(text string) string { return fmt.Sprintf("X'%x'", text) }
-func (sqlite) asText(expr string) string       { return "CAST(" + expr + " AS text)" }
-func (sqlite) concat(texts []string) string    { return strings.Join(texts, " || ") }
-func (sqlite) asBytes(text string) string      { return "CAST(" + text + " AS blob)" }
+func (sqlite) quoteColumn(name string) string { return quoted("`", name) }
+func (sqlite) quoteTable(name string) string  { return quoted("`", name) }
+func (sqlite) placeholder(int) string         { return "?" }
+func (sqlite) now() string                    { return "(CAST((julianday('now') - 2440587.5) * 86400000 AS integer))" }
+func (sqlite) textLiteral(text string) string { return quoted("'", text) }
+func (sqlite) asText(expr string) string      { return "CAST(" + expr + " AS text)" }
+func (sqlite) concat(texts []string) string   { return strings.Join(texts, " || ") }
+func (sqlite) asBytes(text string) string     { return "CAST(" + text + " AS blob)" }
 
 func (sqlite) differ(a, b string) string       { return a + " IS NOT " + b + " COLLATE BINARY" }
 func (sqlite) bounded(statement string) string { return statement }
