@@ -3,7 +3,6 @@ package outbox
 import (
 	"context"
 	"fmt"
-	"strings"
 )
 
 // tableFormat is the version of the tables, which docs/internals/format.md describes.
@@ -151,9 +150,4 @@ func insertInto(table string) string { return "INSERT INTO " + table + " (cache,
 // rowValues lists a row's values. A valid cache name needs no escapes.
 func rowValues(cache, kind, item string) string {
 	return fmt.Sprintf("'%s', '%s', %s", cache, kind, item)
-}
-
-// quoted puts text between marks, and doubles those that it contains.
-func quoted(mark, text string) string {
-	return mark + strings.ReplaceAll(text, mark, mark+mark) + mark
 }

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
-	"github.com/tiercache/tiercache/internal/base/seam"
 )
 
 // witness is the newest row that a process knows of. A database loses commits only from the
@@ -109,16 +107,6 @@ func (p *process) readState(ctx context.Context) (state, verdict, error) {
 	return s, v, nil
 }
 
-// clearEverything clears each cache that the outbox may have had rows for.
-func (p *process) clearEverything(ctx context.Context, because string) {
-	p.status.logger.Warn("tiercache: the outbox clears the caches", "because", because)
-	p.clear(ctx, p.everyCache())
-}
-
-func (p *process) everyCache() []string {
-	return distinct(slices.Concat(p.link.Caches(), p.fed, p.inspector.caches()))
-}
-
 // endDoubted ends what any process has loaded just before the database changed its server. That
 // process may have died since, or may run no outbox, and so cannot do that for itself.
 func (r *relay) endDoubted(ctx context.Context, _ *state) (more bool, err error) {
@@ -130,30 +118,4 @@ func (r *relay) endDoubted(ctx context.Context, _ *state) (more bool, err error)
 	}
 	r.doubtFrom = 0
 	return false, nil
-}
-
-func (p *process) clear(ctx context.Context, caches []string) {
-	changes := map[string]seam.Change{}
-	for _, cache := range caches {
-		changes[cache] = seam.Change{All: true}
-	}
-	p.sendAll(ctx, changes)
-}
-
-// sendAll makes the writes side by side, so that they share round trips. The store keeps
-// those that Redis does not take.
-func (p *process) sendAll(ctx context.Context, changes map[string]seam.Change) (refused []error) {
-	var mu sync.Mutex
-	var sending sync.WaitGroup
-	for cache, change := range changes {
-		sending.Go(func() {
-			if err := p.link.Send(ctx, cache, change); err != nil {
-				mu.Lock()
-				defer mu.Unlock()
-				refused = append(refused, err)
-			}
-		})
-	}
-	sending.Wait()
-	return refused
 }

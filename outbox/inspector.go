@@ -137,7 +137,7 @@ func (p *process) inspect(ctx context.Context, every time.Duration) error {
 			if len(in.registry) > 0 {
 				in.unread = err
 			} else if ctx.Err() == nil { // Older tables have none.
-				p.status.warnOnce("the outbox cannot notice a migration that drops its triggers; run Install, and let Run read and update all three tables", slog.Any("cause", err))
+				p.status.warnOnce("the outbox cannot notice a migration that drops its triggers; run Install, and let Run read and update the outbox's tables", slog.Any("cause", err))
 			}
 			return nil
 		}

@@ -53,11 +53,10 @@ func (o *ownWatches) find(set string) (triggerSet, bool) {
 // checkTags returns the caches that a watch can reach only by tags, and whose values have none.
 func (p *process) checkTags() (suspects []string, problem error) {
 	sets := slices.Concat(p.own.all(), mapped(p.inspector.registry, func(r registration) triggerSet { return r.triggerSet }))
-	hasKey := func(w Watch) bool { return len(w.Key)+len(w.KeyExpr) > 0 }
 	for _, t := range sets {
 		for _, w := range t.watches {
-			if !hasKey(w) && p.link.Untagged(w.Cache) && !slices.ContainsFunc(sets, func(other triggerSet) bool {
-				return slices.ContainsFunc(other.watches, func(o Watch) bool { return hasKey(o) && o.Table == w.Table && o.Cache == w.Cache })
+			if !w.hasKey() && p.link.Untagged(w.Cache) && !slices.ContainsFunc(sets, func(other triggerSet) bool {
+				return slices.ContainsFunc(other.watches, func(o Watch) bool { return o.hasKey() && o.Table == w.Table && o.Cache == w.Cache })
 			}) {
 				suspects = append(suspects, w.Cache)
 				problem = fmt.Errorf("table %q is watched by tags for cache %q, which has no Config.Tags", w.Table, w.Cache)

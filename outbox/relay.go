@@ -158,15 +158,6 @@ func (r *relay) deliver(ctx context.Context, rows []row) (page, error) {
 	return p, r.flush(ctx)
 }
 
-func (p *process) flush(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
-	defer cancel()
-	if err := p.store.Flush(ctx); err != nil {
-		return fmt.Errorf("%w: %w", errUndelivered, err)
-	}
-	return nil
-}
-
 // report posts the relay's progress, and only then renews its lease. So a relay that cannot
 // write to Redis keeps neither.
 func (r *relay) report(ctx context.Context, s *state) (more bool, err error) {

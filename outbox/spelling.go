@@ -48,6 +48,16 @@ func (l looseness) with(other looseness) looseness {
 	return looseness{max(l.Keys, other.Keys), max(l.Tags, other.Tags)}
 }
 
+// loosest returns a new map, with the looser of the two for each cache.
+func loosest(a, b map[string]looseness) map[string]looseness {
+	both := make(map[string]looseness, len(a))
+	maps.Copy(both, a)
+	for cache, l := range b {
+		both[cache] = l.with(a[cache])
+	}
+	return both
+}
+
 // classes implements seam.Classes.
 type classes struct {
 	looseness
@@ -104,7 +114,7 @@ func (p *process) noteSpellings(t triggerSet, l layout) {
 		}
 		return c
 	}
-	loosest := func(names []string) collation.Kind {
+	loosestOf := func(names []string) collation.Kind {
 		return slices.Max(append(mapped(names, func(name string) collation.Kind { return find(name).collation }), collation.Exact))
 	}
 	typeOf := func(part string) keyType { return find(strings.Trim(part, " {}")).keyType }
@@ -123,7 +133,7 @@ func (p *process) noteSpellings(t triggerSet, l layout) {
 	for _, w := range t.watches {
 		former := classes{known.loose[w.Cache], known.typed[w.Cache]}
 		now := classes{
-			former.with(looseness{loosest(slices.Concat(w.Key, exprColumns(w.KeyExpr...))), loosest(w.tagColumns())}),
+			former.with(looseness{loosestOf(slices.Concat(w.Key, exprColumns(w.KeyExpr...))), loosestOf(w.tagColumns())}),
 			typedItems{known.patternsOf(w.Cache), cmp.Or(former.typed.met, new(meetings))},
 		}
 		loosened := now.looseness != former.looseness

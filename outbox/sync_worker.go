@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"maps"
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
@@ -137,15 +136,6 @@ func (w *syncWorker) looseInFleet(ctx context.Context, b batch) (_ map[string]lo
 	var h handover
 	_ = json.Unmarshal([]byte(text), &h) // There may be none.
 	return loosest(run.loose, h.Loose), err == nil
-}
-
-func loosest(a, b map[string]looseness) map[string]looseness {
-	both := make(map[string]looseness, len(a))
-	maps.Copy(both, a)
-	for cache, l := range b {
-		both[cache] = l.with(a[cache])
-	}
-	return both
 }
 
 func (w *syncWorker) changesOf(b batch, loose map[string]looseness) map[string]seam.Change {

@@ -42,11 +42,11 @@ func (o *Outbox) newTable() *table {
 	return t
 }
 
-// openTable makes SQLite's file of state only if forRun is set.
-func (o *Outbox) openTable(ctx context.Context, forRun bool) (*table, error) {
+// openTable makes SQLite's file of state only if createState is set, as it is for Run and Sync.
+func (o *Outbox) openTable(ctx context.Context, createState bool) (*table, error) {
 	t := o.newTable()
 	if o.cfg.Dialect == SQLite {
-		return t, t.useStateFile(ctx, forRun)
+		return t, t.useStateFile(ctx, createState)
 	}
 	return t, nil
 }

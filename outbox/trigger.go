@@ -109,21 +109,3 @@ func mapped[T, U any](list []T, f func(T) U) []U {
 	}
 	return results
 }
-
-// nested returns lines between an opening and a closing one, and indents them.
-func nested(opening string, lines []string, closing string) []string {
-	return slices.Concat([]string{opening}, mapped(lines, func(line string) string { return "\t" + line }), []string{closing})
-}
-
-// onlyIf puts statements of a procedural language under a condition, unless that is empty.
-func onlyIf(condition string, statements ...string) []string {
-	if condition == "" {
-		return statements
-	}
-	return nested("IF "+condition+" THEN", statements, "END IF;")
-}
-
-// allOf joins the conditions that are not empty.
-func allOf(conditions ...string) string {
-	return strings.Join(slices.DeleteFunc(conditions, func(c string) bool { return c == "" }), " AND ")
-}

@@ -36,13 +36,15 @@ type Watch struct {
 	Each string
 }
 
+func (w Watch) hasKey() bool { return len(w.Key)+len(w.KeyExpr) > 0 }
+
 // covers reports whether w invalidates all that other does.
 func (w Watch) covers(other Watch) bool {
 	hasAll := func(list, wanted []string) bool {
 		return !slices.ContainsFunc(wanted, func(text string) bool { return !slices.Contains(list, text) })
 	}
 	sameKey := slices.Equal(w.Key, other.Key) && slices.Equal(w.KeyExpr, other.KeyExpr)
-	return w.Cache == other.Cache && w.Each == other.Each && (sameKey || len(other.Key)+len(other.KeyExpr) == 0) && hasAll(w.Tags, other.Tags) &&
+	return w.Cache == other.Cache && w.Each == other.Each && (sameKey || !other.hasKey()) && hasAll(w.Tags, other.Tags) &&
 		(len(w.Columns) == 0 || len(other.Columns) > 0 && hasAll(w.Columns, other.Columns))
 }
 
@@ -114,7 +116,7 @@ func checkWatches(watches []Watch) error {
 		check.Require(&f, isName(w.Table), "Table", strconv.Quote(w.Table), "a table's name")
 		check.Require(&f, format.ValidName(w.Cache), "Cache", keys.Quote(w.Cache), format.NameRule)
 		switch {
-		case len(w.Key)+len(w.KeyExpr)+len(w.Tags) == 0:
+		case !w.hasKey() && len(w.Tags) == 0:
 			f.Fail("Key", "is empty, and so are KeyExpr and Tags")
 		case len(w.Key) > 0 && len(w.KeyExpr) > 0:
 			f.Fail("Key", "and KeyExpr are both set; write a plain column in KeyExpr as {name}")

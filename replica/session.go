@@ -86,8 +86,9 @@ func (s *session) await(target, missed position) (caughtUp bool, err error) {
 	return caughtUp, err
 }
 
-// watch is for a read without a deadline. It ends the session if the replica stops answering. stop
-// spares a quick read all that. Another connection tells that apart from a slow query, if one can be had.
+// watch is for a read without a deadline. It ends the session if the replica stops answering, which a
+// query on another connection tells apart from a slow read. A read that calls stop within the
+// timeout costs no such query.
 func (s *session) watch() (stop func() bool) {
 	return time.AfterFunc(s.timeout, func() {
 		for ok := true; ok; ok = task.Sleep(s.ctx, s.timeout) {
