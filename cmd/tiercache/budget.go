@@ -250,8 +250,9 @@ func changeOverride(ctx context.Context, t *target, con *console, name string, c
 	defer store.Close()
 	ctx, cancel := context.WithTimeout(ctx, s.timeout)
 	defer cancel()
-	if err := store.OverrideLimits(ctx, name, limiter.Limits(change(previous))); err != nil {
+	override := change(previous)
+	if err := store.OverrideLimits(ctx, name, limiter.Limits(override)); err != nil {
 		return withAdvice(fmt.Errorf("the change was not confirmed: %w", err), retryAdvice)
 	}
-	return con.print(overrideChange{name, previous, change(previous)})
+	return con.print(overrideChange{name, previous, override})
 }

@@ -156,7 +156,7 @@ func (s *server) invalidateInputs(ctx context.Context, cache string, texts iter.
 	}
 	for inner, texts := range byCache {
 		total += len(texts)
-		err := s.deliverAll(ctx, l2.Config{}, input{noun: "input", readings: len(texts), texts: slices.Values(texts)}, func(store *l2.Store, batch []string) error {
+		err := s.deliverAll(ctx, l2.Config{}, items{noun: "input", readings: len(texts), texts: slices.Values(texts)}, func(store *l2.Store, batch []string) error {
 			return store.Invalidate(ctx, inner, batch...)
 		})
 		if err != nil {

@@ -74,7 +74,7 @@ type invalidateCmd struct {
 }
 
 func (c *invalidateCmd) Run(ctx context.Context, t *target, con *console) error {
-	keys := input{noun: "key", maxLen: maxKeyLen}
+	keys := items{noun: "key", maxLen: maxKeyLen}
 	if err := keys.read(ctx, c.Keys, con); err != nil {
 		return err
 	}
@@ -135,7 +135,7 @@ type invalidateTagsCmd struct {
 }
 
 func (c *invalidateTagsCmd) Run(ctx context.Context, t *target, con *console) error {
-	tags := input{noun: "tag", maxLen: maxInput}
+	tags := items{noun: "tag", maxLen: maxInput}
 	if err := tags.read(ctx, c.Tags, con); err != nil {
 		return err
 	}
@@ -195,18 +195,18 @@ func (c *clearCmd) confirm(ctx context.Context, s *server, con *console) error {
 	return nil
 }
 
-// deliverAll calls write with each batch of the input, until one is not delivered.
-func (s *server) deliverAll(ctx context.Context, cfg l2.Config, in input, write func(*l2.Store, []string) error) error {
+// deliverAll calls write with each batch of the items, until one is not delivered.
+func (s *server) deliverAll(ctx context.Context, cfg l2.Config, it items, write func(*l2.Store, []string) error) error {
 	store, err := s.newStore(cfg)
 	if err != nil {
 		return err
 	}
 	defer store.Close()
 	delivered := 0
-	for batch := range inBatches(in.texts, batchSize) {
+	for batch := range inBatches(it.texts, batchSize) {
 		if err := s.deliver(ctx, store, func() error { return write(store, batch) }); err != nil {
-			total := in.readings
-			return withAdvice(fmt.Errorf("delivery was not confirmed for %d of %s: %w", total-delivered, count(total, in.noun), err), retryAdvice)
+			total := it.readings
+			return withAdvice(fmt.Errorf("delivery was not confirmed for %d of %s: %w", total-delivered, count(total, it.noun), err), retryAdvice)
 		}
 		delivered += len(batch)
 	}

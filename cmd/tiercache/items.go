@@ -2,27 +2,22 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
-
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // maxInput is the most bytes that are read from standard input.
 const maxInput = 256 << 20
 
-// input is the keys or tags that a command is given. All are read and checked before
+// items are the keys or tags that a command is given. All are read and checked before
 // any is sent, so a bad line leaves nothing half done.
-type input struct {
+type items struct {
 	noun   string // "key" or "tag".
 	maxLen int
 
@@ -35,36 +30,36 @@ type input struct {
 }
 
 // read takes args, or else the lines of standard input.
-func (in *input) read(ctx context.Context, args []string, con *console) error {
+func (it *items) read(ctx context.Context, args []string, con *console) error {
 	if len(args) == 0 && con.interactive {
-		return usagef("give %ss as arguments, or one on each line of standard input", in.noun)
+		return usagef("give %ss as arguments, or one on each line of standard input", it.noun)
 	}
 	if len(args) > 0 && !slices.Equal(args, []string{"-"}) {
-		return in.takeArgs(args)
+		return it.takeArgs(args)
 	}
 	text, err := con.read(ctx, func(r io.Reader) (string, error) { return readText(r, maxInput) })
 	if err != nil {
 		return fmt.Errorf("reading standard input: %w", err)
 	}
-	if err := in.takeLines(text); err != nil {
+	if err := it.takeLines(text); err != nil {
 		return fmt.Errorf("%w; nothing was invalidated", err)
 	}
 	return nil
 }
 
-func (in *input) takeArgs(args []string) error {
+func (it *items) takeArgs(args []string) error {
 	for i, arg := range args {
 		if arg == "" { // It is far more often an unset variable than a key.
-			return usagef(`%s %d is empty; if you mean that, write "" on a line of standard input`, in.noun, i+1)
+			return usagef(`%s %d is empty; if you mean that, write "" on a line of standard input`, it.noun, i+1)
 		}
 		if arg == "-" { // To take it for a key would leave out the lines that were meant.
-			return usagef(`- stands for standard input, and must come alone; if you mean the %s, write '"-"'`, in.noun)
+			return usagef(`- stands for standard input, and must come alone; if you mean the %s, write '"-"'`, it.noun)
 		}
-		if shortest, ok := in.count(readingsOfArg(arg)); !ok {
-			return usagef("%s %d has %d bytes, and the limit is %d", in.noun, i+1, shortest, in.maxLen)
+		if shortest, ok := it.count(readingsOfArg(arg)); !ok {
+			return usagef("%s %d has %d bytes, and the limit is %d", it.noun, i+1, shortest, it.maxLen)
 		}
 	}
-	in.texts = in.thoseThatFit(slices.Values(args), readingsOfArg)
+	it.texts = it.thoseThatFit(slices.Values(args), readingsOfArg)
 	return nil
 }
 
@@ -76,23 +71,23 @@ func readingsOfArg(arg string) []string {
 }
 
 // count takes the readings of one argument or line, of which the last is the shortest. It fails if that is too long.
-func (in *input) count(readings []string) (shortest int, ok bool) {
-	if shortest = len(readings[len(readings)-1]); shortest > in.maxLen {
+func (it *items) count(readings []string) (shortest int, ok bool) {
+	if shortest = len(readings[len(readings)-1]); shortest > it.maxLen {
 		return shortest, false
 	}
-	in.given++
-	in.readings += len(slices.DeleteFunc(readings, in.tooLong))
+	it.given++
+	it.readings += len(slices.DeleteFunc(readings, it.tooLong))
 	return shortest, true
 }
 
-func (in *input) tooLong(text string) bool { return len(text) > in.maxLen }
+func (it *items) tooLong(text string) bool { return len(text) > it.maxLen }
 
 // thoseThatFit yields the readings of each argument or line that are not too long.
-func (in *input) thoseThatFit(given iter.Seq[string], readingsOf func(string) []string) iter.Seq[string] {
+func (it *items) thoseThatFit(given iter.Seq[string], readingsOf func(string) []string) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		for one := range given {
 			for _, text := range readingsOf(one) {
-				if !in.tooLong(text) && !yield(text) {
+				if !it.tooLong(text) && !yield(text) {
 					return
 				}
 			}
@@ -118,45 +113,26 @@ func inBatches(texts iter.Seq[string], size int) iter.Seq[[]string] {
 	}
 }
 
-// readFile is readText for a named file.
-func readFile(path string, limit int) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", errors.Unwrap(err) // The caller names the file.
-	}
-	defer file.Close()
-	return readText(file, limit)
-}
-
-// readText follows a byte-order mark for UTF-8 or UTF-16, and turns each line ending into \n.
-func readText(r io.Reader, limit int) (string, error) {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(r, textunicode.BOMOverride(transform.Nop)), int64(limit)+1))
-	if len(text) > limit {
-		return "", fmt.Errorf("it has over %d MiB, which is the limit", limit>>20)
-	}
-	return strings.ReplaceAll(strings.ReplaceAll(string(text), "\r\n", "\n"), "\r", "\n"), err
-}
-
-func (in *input) takeLines(text string) error {
+func (it *items) takeLines(text string) error {
 	number := 0
 	for line := range strings.SplitSeq(text, "\n") {
 		number++
 		if !utf8.ValidString(line) || strings.Contains(line, "\x00") {
-			return fmt.Errorf(`line %d is not UTF-8 text: save the file as UTF-8, or put a binary %s in quotes, as in "a\xff"`, number, in.noun)
+			return fmt.Errorf(`line %d is not UTF-8 text: save the file as UTF-8, or put a binary %s in quotes, as in "a\xff"`, number, it.noun)
 		}
 		readings := readingsOf(line)
 		if len(readings) == 0 {
 			continue
 		}
-		if shortest, ok := in.count(readings); !ok {
-			return fmt.Errorf("line %d has %d bytes, and the limit for a %s is %d", number, shortest, in.noun, in.maxLen)
+		if shortest, ok := it.count(readings); !ok {
+			return fmt.Errorf("line %d has %d bytes, and the limit for a %s is %d", number, shortest, it.noun, it.maxLen)
 		}
 	}
-	if in.given == 0 {
-		return fmt.Errorf("standard input has no %ss", in.noun)
+	if it.given == 0 {
+		return fmt.Errorf("standard input has no %ss", it.noun)
 	}
 	// SplitSeq's iterator can be used only once.
-	in.texts = func(yield func(string) bool) { in.thoseThatFit(strings.SplitSeq(text, "\n"), readingsOf)(yield) }
+	it.texts = func(yield func(string) bool) { it.thoseThatFit(strings.SplitSeq(text, "\n"), readingsOf)(yield) }
 	return nil
 }
 
