@@ -19,7 +19,7 @@ import (
 func benchOnServers(b *testing.B, bench func(b *testing.B, w *world)) {
 	b.Helper()
 	for _, e := range servers {
-		b.Run(e.name, func(b *testing.B) {
+		b.Run(e.Name, func(b *testing.B) {
 			bench(b, newWorld(b, e))
 			b.ReportMetric(0, "ns/op")
 		})
@@ -131,7 +131,7 @@ func BenchmarkIdleFleet(b *testing.B) {
 			outbox.Postgres: "SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()",
 			outbox.MySQL:    "SELECT variable_value FROM information_schema.global_status WHERE variable_name = 'QUESTIONS'",
 		}[w.dialect]
-		if w.name == mySQL.name {
+		if w.Name == mySQL.Name {
 			count = strings.Replace(count, "information_schema", "performance_schema", 1)
 		}
 		w.install(usersWatch)

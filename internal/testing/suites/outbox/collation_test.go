@@ -15,7 +15,7 @@ import (
 func TestCharactersThatMySQLTakesForEqualHaveOneClass(t *testing.T) {
 	onEach(t, mySQLs, func(t *testing.T, w *world) {
 		usual := []string{"utf8mb4_general_ci", "utf8mb4_unicode_ci", "utf8mb4_unicode_520_ci"}
-		if w.name == mySQL.name {
+		if w.Name == mySQL.Name {
 			usual = append(usual, "utf8mb4_0900_ai_ci")
 		} else {
 			usual = append(usual, "utf8mb4_uca1400_ai_ci")

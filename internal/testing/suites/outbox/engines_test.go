@@ -6,18 +6,17 @@ import (
 	"slices"
 
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
-	"github.com/tiercache/tiercache/outbox"
 )
 
 var (
-	postgres   = engine{"PostgreSQL", outbox.Postgres, dbtest.NewPostgres}
-	pooled     = engine{"PgBouncer", outbox.Postgres, dbtest.NewPooledPostgres}
-	mariaDB    = engine{"MariaDB", outbox.MySQL, dbtest.NewMariaDB}
-	postgres18 = engine{"PostgreSQL18", outbox.Postgres, dbtest.NewPostgres18}
-	mySQL      = engine{"MySQL", outbox.MySQL, dbtest.NewMySQL}
+	postgres   = dbtest.PostgresEngine
+	pooled     = dbtest.PooledPostgresEngine
+	mariaDB    = dbtest.MariaDBEngine
+	postgres18 = dbtest.Postgres18Engine
+	mySQL      = dbtest.MySQLEngine
 
-	postgreses = []engine{postgres, postgres18}
-	mySQLs     = []engine{mariaDB, mySQL}
+	postgreses = []dbtest.Engine{postgres, postgres18}
+	mySQLs     = []dbtest.Engine{mariaDB, mySQL}
 	// servers have several writers at once, and users.
 	servers = slices.Concat(postgreses, mySQLs)
 )

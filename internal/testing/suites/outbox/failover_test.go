@@ -21,18 +21,18 @@ import (
 // onOwnServer runs a test on each kind of server that it may restart.
 func onOwnServer(t *testing.T, test func(t *testing.T, w *world, server *dbtest.Server)) {
 	t.Helper()
-	onOwnServers(t, []engine{postgres18, mariaDB, mySQL}, test)
+	onOwnServers(t, []dbtest.Engine{postgres18, mariaDB, mySQL}, test)
 }
 
-func onOwnServers(t *testing.T, kinds []engine, test func(t *testing.T, w *world, server *dbtest.Server)) {
+func onOwnServers(t *testing.T, kinds []dbtest.Engine, test func(t *testing.T, w *world, server *dbtest.Server)) {
 	t.Helper()
 	t.Parallel()
-	start := map[string]func(testing.TB) *dbtest.Server{postgres18.name: dbtest.StartPostgres18, mariaDB.name: dbtest.StartMariaDB, mySQL.name: dbtest.StartMySQL}
+	start := map[string]func(testing.TB) *dbtest.Server{postgres18.Name: dbtest.StartPostgres18, mariaDB.Name: dbtest.StartMariaDB, mySQL.Name: dbtest.StartMySQL}
 	for _, kind := range kinds {
-		t.Run(kind.name, func(t *testing.T) {
+		t.Run(kind.Name, func(t *testing.T) {
 			t.Parallel()
-			server := start[kind.name](t)
-			kind.create = func(testing.TB) dbtest.Database { return server.Database }
+			server := start[kind.Name](t)
+			kind.New = func(testing.TB) dbtest.Database { return server.Database }
 			w := newWorld(t, kind)
 			w.db.SetMaxIdleConns(0)
 			w.install(usersWatch)
@@ -78,7 +78,7 @@ func TestP12ValuesOfCommitsThatAFailoverLosesAreEnded(t *testing.T) {
 
 func TestP12FollowerMissesNoneOfTheCommitsThatTakeTheLostOnesPositions(t *testing.T) {
 	const rows = 200
-	onOwnServers(t, []engine{postgres18, mariaDB}, func(t *testing.T, w *world, server *dbtest.Server) {
+	onOwnServers(t, []dbtest.Engine{postgres18, mariaDB}, func(t *testing.T, w *world, server *dbtest.Server) {
 		w.addUsers(rows)
 		p := w.start(options{bypassed: true, cache: func(cfg *tiered.Config[int64, string]) { cfg.Limiter = unlimited(t) }})
 		server.Snapshot()
@@ -120,7 +120,7 @@ func TestP12ValueOfACommitThatIsLostBeforeAnyoneSawItsRowIsEnded(t *testing.T) {
 }
 
 func TestP12LostCommitIsEndedAlthoughItsLoaderHasDiedOrRunsNoOutbox(t *testing.T) {
-	onOwnServers(t, []engine{postgres18, mariaDB}, func(t *testing.T, w *world, server *dbtest.Server) {
+	onOwnServers(t, []dbtest.Engine{postgres18, mariaDB}, func(t *testing.T, w *world, server *dbtest.Server) {
 		db := w.database.Open(t)
 		db.SetMaxOpenConns(1)
 		relay, bystander := w.startRelay(options{db: db}), w.start(options{stopped: true})
@@ -204,7 +204,7 @@ func TestRelayMendsPositionsThatAreOutOfOrder(t *testing.T) {
 }
 
 func TestProcessThatCannotBecomeTheRelayClearsOnlyOnce(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{postgres}, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		first := w.startRelay(options{})
 		w.rename(1, "lost")
@@ -224,7 +224,7 @@ func TestProcessThatCannotBecomeTheRelayClearsOnlyOnce(t *testing.T) {
 }
 
 func TestP12RestoreToBeforeTheFirstRelayIsNoticed(t *testing.T) {
-	onEach(t, []engine{postgres}, func(_ *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{postgres}, func(_ *testing.T, w *world) {
 		w.install(usersWatch)
 		first := w.startRelay(options{})
 		w.rename(1, "lost")
@@ -239,7 +239,7 @@ func TestP12RestoreToBeforeTheFirstRelayIsNoticed(t *testing.T) {
 }
 
 func TestCrashOfOneBackendCountsAsARestart(t *testing.T) {
-	onOwnServers(t, []engine{postgres18}, func(t *testing.T, w *world, _ *dbtest.Server) {
+	onOwnServers(t, []dbtest.Engine{postgres18}, func(t *testing.T, w *world, _ *dbtest.Server) {
 		p := w.startRelay(options{})
 		conn, err := w.db.Conn(t.Context())
 		must(t, err)

@@ -51,7 +51,7 @@ func TestTriggersAndKeysWriteTheSameText(t *testing.T) {
 	tenant := [16]byte{15, 14, 13, 12, 11, 10, 0x49, 8, 0x87, 6, 5, 4, 3, 2, 1, 0}
 	onEach(t, engines, func(t *testing.T, w *world) {
 		uuidType := "uuid"
-		if w.name == "MySQL" {
+		if w.Name == "MySQL" {
 			uuidType = "char(36) COLLATE utf8mb4_bin"
 		}
 		w.exec("CREATE TABLE pages (tenant " + uuidType + ", name " + w.exactText() + ", team integer)")

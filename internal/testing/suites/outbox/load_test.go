@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/outbox"
 )
@@ -75,7 +76,7 @@ func (w *world) startRelayThatSeldomSweeps(db *sql.DB) *process {
 }
 
 func TestPollsPassOverALargeOpenTransaction(t *testing.T) {
-	aloneOnEach(t, []engine{postgres18, mySQL, mariaDB}, func(t *testing.T, w *world) {
+	aloneOnEach(t, []dbtest.Engine{postgres18, mySQL, mariaDB}, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		db := w.database.Open(t)
 		p := w.startRelayThatSeldomSweeps(db)
@@ -101,7 +102,7 @@ func TestPollsPassOverALargeOpenTransaction(t *testing.T) {
 }
 
 func TestPollsPassOverRowsThatAnOldSnapshotKeeps(t *testing.T) {
-	aloneOnEach(t, []engine{postgres, mariaDB}, func(t *testing.T, w *world) {
+	aloneOnEach(t, []dbtest.Engine{postgres, mariaDB}, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		backup, err := w.db.BeginTx(t.Context(), &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
 		must(t, err)

@@ -12,11 +12,11 @@ import (
 )
 
 func TestMembersCountThemselvesThroughATransactionPooler(t *testing.T) {
-	onEach(t, []engine{pooled}, testMembersCountThemselves)
+	onEach(t, []dbtest.Engine{pooled}, testMembersCountThemselves)
 }
 
 func TestMembersDoWithoutTheirTableUntilAMigrationMakesIt(t *testing.T) {
-	onEach(t, []engine{postgres, mariaDB}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{postgres, mariaDB}, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		w.exec("DROP TABLE tiercache_outbox_members")
 		a := w.startMember(options{bypassed: true})
@@ -69,7 +69,7 @@ func TestRowsOfDeadMembersAreDeleted(t *testing.T) {
 }
 
 func TestP14LockedRowsOfMembersUseUpNoConnections(t *testing.T) {
-	onEach(t, []engine{postgres, mySQL}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{postgres, mySQL}, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		a := w.startMember(options{bypassed: true})
 		w.awaitShares("without Redis", true, 0.95, a)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/limiter"
 )
@@ -111,7 +112,7 @@ func TestP11UpgradedOutboxGivesNoShareUntilAMemberHasHadRedis(t *testing.T) {
 }
 
 func TestP14MembersDoNotWriteToSQLitesOwnFile(t *testing.T) {
-	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{sqlite}, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		tx := w.begin()
 		var name string

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/outbox"
 )
@@ -225,7 +226,7 @@ func TestP12DroppingTriggersThatMissedWritesClearsTheCache(t *testing.T) {
 }
 
 func TestP12NothingStaysFreshWhileTheTriggersMissAReplace(t *testing.T) {
-	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{sqlite}, func(t *testing.T, w *world) {
 		w.rename(2, "two")
 		w.rename(3, "three")
 		w.install(usersWatch)
@@ -304,7 +305,7 @@ func TestUnwatchTakesTheNewNameOfATable(t *testing.T) {
 }
 
 func TestRemoveChangesNothingIfItCannotReadTheRegistry(t *testing.T) {
-	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{sqlite}, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		w.exec("ALTER TABLE tiercache_outbox_watches RENAME COLUMN shape TO other")
 		wantError(t, w.box.Remove(t.Context(), usersWatch), "shape")
@@ -314,7 +315,7 @@ func TestRemoveChangesNothingIfItCannotReadTheRegistry(t *testing.T) {
 }
 
 func TestP12TableThatIsRebuiltInPlaceWithItsTriggersClearsTheCache(t *testing.T) {
-	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{sqlite}, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		p := w.start(options{stopped: true})
 		p.holdShared(1)

@@ -22,8 +22,8 @@ import (
 )
 
 func TestOutboxWorksThroughATransactionPooler(t *testing.T) {
-	t.Run("with Redis up", func(t *testing.T) { onEach(t, []engine{pooled}, testWritesArrive) })
-	t.Run("with Redis down", func(t *testing.T) { onEach(t, []engine{pooled}, testOutage) })
+	t.Run("with Redis up", func(t *testing.T) { onEach(t, []dbtest.Engine{pooled}, testWritesArrive) })
+	t.Run("with Redis down", func(t *testing.T) { onEach(t, []dbtest.Engine{pooled}, testOutage) })
 }
 
 // The open transaction must hold up neither the later rows nor their deletion.

@@ -30,7 +30,7 @@ func TestOutboxWorksWhateverMySQLsSessionIsSetTo(t *testing.T) {
 		t.Run(setting, func(t *testing.T) {
 			onEach(t, mySQLs, func(t *testing.T, w *world) {
 				setting := setting // Each server has its own name for one.
-				if w.name == mariaDB.name {
+				if w.Name == mariaDB.Name {
 					setting = strings.Replace(setting, "transaction_", "tx_", 1)
 				}
 				p := w.start(options{db: w.openWith(setting), watches: []outbox.Watch{usersWatch}, stopped: true})
@@ -162,7 +162,7 @@ func TestP14WritesGoOnAfterATransactionResetsItsSettings(t *testing.T) {
 }
 
 func TestP14WriterCannotTakeTheIDsOfAnotherTransaction(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{postgres}, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		w.exec("SET LOCAL tiercache.rows = 999999999999; UPDATE users SET name = 'new' WHERE id = 1")
 		if w.count("SELECT count(*) FROM tiercache_outbox WHERE id >> 28 = xmin::text::bigint") != 1 {

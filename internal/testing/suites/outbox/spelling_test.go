@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/bloom"
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/l1"
 	"github.com/tiercache/tiercache/outbox"
@@ -116,7 +117,7 @@ func TestP12KeyInAnotherSpellingOfItsTypeIsNotKept(t *testing.T) {
 }
 
 func testMisspelt(t *testing.T, w *world, typ, code string) {
-	if typ == "uuid" && w.name == "MySQL" {
+	if typ == "uuid" && w.Name == "MySQL" {
 		typ = "char(36)" // It has no such type.
 	}
 	w.exec("CREATE TABLE passes (code "+typ+", state text)", "INSERT INTO passes VALUES ('"+code+"', 'valid')")
@@ -151,7 +152,7 @@ func testMisspelt(t *testing.T, w *world, typ, code string) {
 }
 
 func TestKeyThatIsNoMisspeltIntegerIsKept(t *testing.T) {
-	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{sqlite}, func(t *testing.T, w *world) {
 		w.exec("CREATE TABLE passes (code integer, state text)", "INSERT INTO passes VALUES (7, 'valid'), (-8, 'valid'), ('all', 'valid')")
 		p := w.startRelay(options{watches: []outbox.Watch{passesWatch}})
 		cache := p.newPasses("passes", nil)
@@ -178,7 +179,7 @@ func TestKeyThatIsNoMisspeltIntegerIsKept(t *testing.T) {
 
 func onLoosePasses(t *testing.T, test func(t *testing.T, w *world)) {
 	t.Helper()
-	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{sqlite}, func(t *testing.T, w *world) {
 		w.exec("CREATE TABLE passes (code text COLLATE NOCASE, state text)", "INSERT INTO passes VALUES ('Walrus', 'valid')")
 		w.install(passesWatch)
 		test(t, w)
@@ -234,7 +235,7 @@ func TestNoCharacterIsRareWhereOnlyASCIIsCaseIsIgnored(t *testing.T) {
 }
 
 func TestSyncReachesOtherSpellingsStraightAfterADeploy(t *testing.T) {
-	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{sqlite}, func(t *testing.T, w *world) {
 		w.exec("CREATE TABLE passes (code text COLLATE NOCASE, state text)", "INSERT INTO passes VALUES ('Walrus', 'valid')")
 		w.install()
 		w.startRelay(options{})

@@ -10,7 +10,7 @@ import (
 )
 
 func TestSyncFindsARowThatCommitsOutOfOrderAndWaitsForNoTransaction(t *testing.T) {
-	onEach(t, append([]engine{pooled}, servers...), func(t *testing.T, w *world) {
+	onEach(t, append([]dbtest.Engine{pooled}, servers...), func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		w.startRelay(options{})
 		p := w.startListener(options{})

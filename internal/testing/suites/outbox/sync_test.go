@@ -519,7 +519,7 @@ func TestWriteCostsAtMostTwoLoadsAmongFiftyWriters(t *testing.T) {
 func BenchmarkSync(b *testing.B) {
 	for _, e := range engines {
 		for _, role := range []string{"relay", "listener", "alone", "no-redis"} {
-			b.Run(e.name+"/"+role, func(b *testing.B) {
+			b.Run(e.Name+"/"+role, func(b *testing.B) {
 				w := newWorld(b, e)
 				w.install(usersWatch)
 				o := options{client: w.redis.Client(), stopped: role == "alone", bypassed: role == "no-redis"}
@@ -540,7 +540,7 @@ func BenchmarkSync(b *testing.B) {
 			})
 		}
 		for name, withRelay := range map[string]bool{"crowd": true, "crowd-alone": false} {
-			b.Run(e.name+"/"+name, func(b *testing.B) {
+			b.Run(e.Name+"/"+name, func(b *testing.B) {
 				const times = 20
 				c := newCrowd(newWorld(b, e), withRelay)
 				reportTimes(b, c.write(times))

@@ -118,7 +118,7 @@ func TestP12WritesOfReplicationAreSeen(t *testing.T) {
 }
 
 func TestVirtualColumnIsRefused(t *testing.T) {
-	onEach(t, []engine{postgres18}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{postgres18}, func(t *testing.T, w *world) {
 		w.exec("ALTER TABLE users ADD slug text GENERATED ALWAYS AS (lower(name))")
 		watch := outbox.Watch{Table: "users", Cache: "c", Key: []string{"slug"}}
 		wantError(t, w.box.Install(t.Context(), watch), `column "slug"`, "virtual")

@@ -88,9 +88,9 @@ func TestP12RowsThatChangeWithoutATriggerOnMySQLEndTheirCache(t *testing.T) {
 
 		_, port, _ := strings.Cut(w.database.Addr, ":")
 		dbtest.Exec(t, w.as("admin"), map[string][]string{ // The source is the server itself, and that thread does not connect to it.
-			mariaDB.name: {"CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = " + port, "START SLAVE SQL_THREAD"},
-			mySQL.name:   {"CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = " + port, "START REPLICA SQL_THREAD"},
-		}[w.name]...)
+			mariaDB.Name: {"CHANGE MASTER TO MASTER_HOST = '127.0.0.1', MASTER_PORT = " + port, "START SLAVE SQL_THREAD"},
+			mySQL.Name:   {"CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = " + port, "START REPLICA SQL_THREAD"},
+		}[w.Name]...)
 		p := w.start(options{db: w.as("admin")})
 		redistest.Eventually(t, "a warning about replication", func() bool { return strings.Contains(p.log.String(), "row-based replication") })
 	})
@@ -109,7 +109,7 @@ func TestP12EnumThatLosesALabelClearsTheCache(t *testing.T) {
 }
 
 func TestP12WritesOfASubscriptionAreSeen(t *testing.T) {
-	onOwnServers(t, []engine{postgres18}, func(t *testing.T, w *world, server *dbtest.Server) {
+	onOwnServers(t, []dbtest.Engine{postgres18}, func(t *testing.T, w *world, server *dbtest.Server) {
 		admin := w.as("admin")
 		admin.SetMaxIdleConns(0)
 		dbtest.Exec(t, admin, "ALTER SYSTEM SET wal_level = logical", "CREATE DATABASE source", "DELETE FROM users")
@@ -199,7 +199,7 @@ func TestP14ParentCanBeLockedAndWrittenAfterItsWatchedChildIsDropped(t *testing.
 }
 
 func TestRowsAreRelayedWhileARepairWaitsForItsTurn(t *testing.T) {
-	onEach(t, []engine{mariaDB}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{mariaDB}, func(t *testing.T, w *world) {
 		p := w.startRelay(options{watches: []outbox.Watch{usersWatch}})
 		other := w.as("app")
 		other.SetMaxOpenConns(1)
@@ -221,7 +221,7 @@ func TestRowsAreRelayedWhileARepairWaitsForItsTurn(t *testing.T) {
 }
 
 func TestLockedTableThatNeedsARepairHoldsUpNoOther(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{postgres}, func(t *testing.T, w *world) {
 		w.exec("CREATE TABLE big (id integer)")
 		p := w.start(options{watches: []outbox.Watch{usersWatch, {Table: "big", Cache: "big", Key: []string{"id"}}}, stopped: true})
 		w.exec("ALTER TABLE big DISABLE TRIGGER USER")
@@ -254,7 +254,7 @@ func TestP12CollationThatBecomesExactClearsTheCache(t *testing.T) {
 }
 
 func TestP14RepairWaitsForARestore(t *testing.T) {
-	onEach(t, []engine{postgres}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{postgres}, func(t *testing.T, w *world) {
 		p := w.startRelay(options{watches: []outbox.Watch{usersWatch}})
 		restore, err := w.openWith("application_name=psql").BeginTx(t.Context(), nil)
 		must(t, err)

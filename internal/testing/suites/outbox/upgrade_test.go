@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
 	"github.com/tiercache/tiercache/outbox"
 	"github.com/tiercache/tiercache/tiered"
@@ -67,7 +68,7 @@ func TestUpgrade(t *testing.T) {
 		})
 	})
 	t.Run("is finished by Run if SQLite was locked", func(t *testing.T) {
-		onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+		onEach(t, []dbtest.Engine{sqlite}, func(t *testing.T, w *world) {
 			w.installWith(former)
 			long := w.begin()
 			_, err := long.ExecContext(t.Context(), "UPDATE users SET name = 'slow' WHERE id = 2")

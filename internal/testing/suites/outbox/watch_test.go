@@ -9,6 +9,7 @@ import (
 
 	sqlitedriver "modernc.org/sqlite"
 
+	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/outbox"
 	"github.com/tiercache/tiercache/tiered"
 )
@@ -58,7 +59,7 @@ func TestTagWatchOfACacheWithoutTagsIsReportedAndKeepsNothingFresh(t *testing.T)
 }
 
 func TestRowsThatReplaceDeletesAreInvalidated(t *testing.T) {
-	onEach(t, []engine{sqlite}, func(_ *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{sqlite}, func(_ *testing.T, w *world) {
 		w.exec("CREATE TABLE people (id integer PRIMARY KEY, mail text UNIQUE, nick text, team integer)",
 			"CREATE UNIQUE INDEX `by (nick` ON people (lower(nick) DESC /* ) */, team) WHERE team > 0",
 			"INSERT INTO people VALUES (1, 'a', 'Al', 1), (2, 'b', 'Bo', 2), (3, 'c', 'Cy', 3), (4, 'd', 'Di', 4)")
@@ -76,7 +77,7 @@ func TestRowsThatReplaceDeletesAreInvalidated(t *testing.T) {
 }
 
 func TestP14TransactionsThatReadAndThenWriteNeverFailBesideRunOnSQLite(t *testing.T) {
-	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{sqlite}, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		p := w.start(options{stopped: true})
 		p.timing().Retention = 100 * time.Millisecond
@@ -93,7 +94,7 @@ func TestP14TransactionsThatReadAndThenWriteNeverFailBesideRunOnSQLite(t *testin
 }
 
 func TestRowsThatSQLitesWritersDeletedUndeliveredClearTheCaches(t *testing.T) {
-	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{sqlite}, func(t *testing.T, w *world) {
 		w.install(usersWatch)
 		p := w.start(options{stopped: true})
 		p.holdShared(1)
@@ -117,7 +118,7 @@ func TestListenerNoticesATagWatchThatAnotherProcessInstalled(t *testing.T) {
 }
 
 func TestStateFileIsNeverOneOfSQLitesOwn(t *testing.T) {
-	onEach(t, []engine{sqlite}, func(_ *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{sqlite}, func(_ *testing.T, w *world) {
 		p := w.startRelay(options{outbox: outbox.Config{Table: "wal"}, watches: []outbox.Watch{usersWatch}})
 		p.holdShared(1)
 		w.rename(1, "new")
@@ -126,7 +127,7 @@ func TestStateFileIsNeverOneOfSQLitesOwn(t *testing.T) {
 }
 
 func TestRowFromTheFutureDoesNotStopSQLitesWritersFromDeleting(t *testing.T) {
-	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{sqlite}, func(t *testing.T, w *world) {
 		w.install()
 		add := func() { must(t, w.box.Add(t.Context(), w.db, outbox.Keys("other", make([]int, 1000)...))) }
 		add()
@@ -139,7 +140,7 @@ func TestRowFromTheFutureDoesNotStopSQLitesWritersFromDeleting(t *testing.T) {
 }
 
 func TestP14KeyExprFailsNoWriteOnSQLite(t *testing.T) {
-	onEach(t, []engine{sqlite}, func(t *testing.T, w *world) {
+	onEach(t, []dbtest.Engine{sqlite}, func(t *testing.T, w *world) {
 		w.exec("CREATE TABLE docs (body text, code text UNIQUE)")
 		w.install(outbox.Watch{Table: "docs", Cache: "c", KeyExpr: []string{"json_extract({body}, '$.id')", "{body} ->> 'lang'"}})
 		w.exec(`INSERT INTO docs VALUES ('{"id": 7, "lang": "go"}', 'a')`)

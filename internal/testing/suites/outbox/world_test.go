@@ -37,35 +37,26 @@ func TestMain(m *testing.M) {
 	dbtest.Main(m)
 }
 
-// engine is a kind of database. The build tag "databases" adds the servers.
-type engine struct {
-	name    string
-	dialect outbox.Dialect
-	create  func(testing.TB) dbtest.Database
-}
+var dialectOfDriver = map[string]outbox.Dialect{dbtest.Postgres: outbox.Postgres, dbtest.MariaDB: outbox.MySQL, dbtest.SQLite: outbox.SQLite}
 
+// The build tag "databases" adds the servers.
 var (
-	sqlite  = engine{"SQLite", outbox.SQLite, dbtest.NewSQLite}
-	engines = []engine{sqlite}
+	sqlite  = dbtest.SQLiteEngine
+	engines = []dbtest.Engine{sqlite}
 	// anyEngine is for tests of what does not depend on the database.
 	anyEngine = sqlite
 )
 
-func onEach(t *testing.T, list []engine, test func(t *testing.T, w *world)) {
+func onEach(t *testing.T, list []dbtest.Engine, test func(t *testing.T, w *world)) {
 	t.Helper()
 	t.Parallel()
 	aloneOnEach(t, list, test)
 }
 
 // aloneOnEach runs no other test meanwhile.
-func aloneOnEach(t *testing.T, list []engine, test func(t *testing.T, w *world)) {
+func aloneOnEach(t *testing.T, list []dbtest.Engine, test func(t *testing.T, w *world)) {
 	t.Helper()
-	for _, e := range list {
-		t.Run(e.name, func(t *testing.T) {
-			t.Parallel()
-			test(t, newWorld(t, e))
-		})
-	}
+	dbtest.OnEach(t, list, func(t *testing.T, e dbtest.Engine) { test(t, newWorld(t, e)) })
 }
 
 func onAny(t *testing.T) *world {
@@ -78,7 +69,8 @@ var usersWatch = outbox.Watch{Table: "users", Cache: "users", Key: []string{"id"
 
 // world is a Redis, and a database whose table "users" has the rows 1 to 3, each named "old".
 type world struct {
-	engine
+	dbtest.Engine
+	dialect  outbox.Dialect
 	t        testing.TB
 	redis    *redistest.Server
 	database dbtest.Database
@@ -88,12 +80,13 @@ type world struct {
 	redisTimeout time.Duration // That of the processes which start from now on, unless it is zero.
 }
 
-func newWorld(tb testing.TB, e engine) *world {
+func newWorld(tb testing.TB, e dbtest.Engine) *world {
 	tb.Helper()
-	w := &world{engine: e, t: tb, redis: redistest.Start(tb), database: e.create(tb)}
+	w := &world{Engine: e, t: tb, redis: redistest.Start(tb), database: e.New(tb)}
+	w.dialect = dialectOfDriver[w.database.Driver]
 	w.db = w.database.Open(tb)
 	var err error
-	w.box, err = outbox.New(w.db, nil, outbox.Config{Dialect: e.dialect})
+	w.box, err = outbox.New(w.db, nil, outbox.Config{Dialect: w.dialect})
 	must(tb, err)
 	w.exec("CREATE TABLE users (id bigint PRIMARY KEY, name varchar(2000), team integer)",
 		"INSERT INTO users VALUES (1, 'old', 7), (2, 'old', 7), (3, 'old', 8)")

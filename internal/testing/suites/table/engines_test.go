@@ -6,17 +6,16 @@ import (
 	"slices"
 
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
-	"github.com/tiercache/tiercache/outbox"
 )
 
 var (
-	postgreses = []engine{{"PostgreSQL", outbox.Postgres, dbtest.NewPostgres}, {"PostgreSQL18", outbox.Postgres, dbtest.NewPostgres18}}
-	pooled     = engine{"PgBouncer", outbox.Postgres, dbtest.NewPooledPostgres}
-	mySQLs     = []engine{{"MariaDB", outbox.MySQL, dbtest.NewMariaDB}, {"MySQL", outbox.MySQL, dbtest.NewMySQL}}
+	postgreses = []dbtest.Engine{dbtest.PostgresEngine, dbtest.Postgres18Engine}
+	pooled     = dbtest.PooledPostgresEngine
+	mySQLs     = []dbtest.Engine{dbtest.MariaDBEngine, dbtest.MySQLEngine}
 	servers    = slices.Concat(postgreses, mySQLs)
 )
 
 func init() {
 	engines = slices.Concat(engines, postgreses[:1], mySQLs)
-	allEngines = slices.Concat(allEngines, servers, []engine{pooled})
+	allEngines = slices.Concat(allEngines, servers, []dbtest.Engine{pooled})
 }

@@ -8,7 +8,6 @@ import (
 
 	"github.com/tiercache/tiercache/internal/testing/dbtest"
 	"github.com/tiercache/tiercache/internal/testing/redistest"
-	"github.com/tiercache/tiercache/outbox"
 	"github.com/tiercache/tiercache/table"
 )
 
@@ -33,7 +32,7 @@ func TestTwoSchemasKeepTheirRowsApart(t *testing.T) {
 func TestCopyOfADatabaseIsAnotherAndAFailoverIsTheSame(t *testing.T) {
 	t.Parallel()
 	primary := dbtest.StartPostgres(t)
-	w := newWorld(t, engine{dialect: outbox.Postgres, create: func(testing.TB) dbtest.Database { return primary.Database }})
+	w := newWorld(t, dbtest.Engine{New: func(testing.TB) dbtest.Database { return primary.Database }})
 	w.createPosts()
 	first := w.startService(w.sql)
 	recorded := func() (text string) {

@@ -86,7 +86,7 @@ func wantShared(tb testing.TB, a, b service) {
 
 func TestTwoDatabasesOnOneRedisKeepTheirRowsApart(t *testing.T) {
 	onEach(t, engines, func(t *testing.T, w *world) {
-		other := newWorld(t, w.engine)
+		other := newWorld(t, w.Engine)
 		w.createPosts()
 		other.createPosts()
 		first := w.startService(w.sql)

@@ -218,7 +218,7 @@ func TestMySQLsOwnTypesAndSettings(t *testing.T) {
 		table.Row[int, struct{ Due time.Time }](db, by("items", "id"))
 		table.List[string, int](db, ids(by("items", "name")))
 		table.Row[string, int](db, ids(table.Query{Table: "items", By: []string{"name"}, Filter: true}))
-		if w.name == "MariaDB" {
+		if w.Name == "MariaDB" {
 			w.exec("CREATE TABLE offers (id integer, due datetime, is_open boolean AS (due > now()) VIRTUAL)")
 			table.Count[int](db, table.Query{Table: "offers", By: []string{"id"}, Where: "is_open"})
 			wantLine(t, db.Start(t.Context()), `"is_open"`, "the time")
@@ -339,7 +339,7 @@ func TestReplicaGivesNoOldRowAndFailsNoRead(t *testing.T) {
 		t.Run(map[outbox.Dialect]string{outbox.Postgres: "PostgreSQL", outbox.MySQL: "MariaDB"}[dialect], func(t *testing.T) {
 			t.Parallel()
 			primary, standby := start(t)
-			w := newWorld(t, engine{dialect: dialect, create: func(testing.TB) dbtest.Database { return primary.Database }})
+			w := newWorld(t, dbtest.Engine{New: func(testing.TB) dbtest.Database { return primary.Database }})
 			w.createPosts()
 			db := w.open(func(cfg *table.Config) { cfg.Replica = w.connect(standby.Database) })
 			counts := table.Count[int](db, by("posts", "author_id"))

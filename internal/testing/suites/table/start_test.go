@@ -114,7 +114,7 @@ func TestRowNeedsAnIndexThatFitsItsFoldAndItsWhere(t *testing.T) {
 		wantLine(t, start(folded), "unique", "lower(")
 		wantLine(t, start(named("site = 1 OR site = 2")), "unique")
 		must(t, start(named("site = 1 AND id > 0")))
-		if w.name != "MariaDB" { // It has no index on an expression.
+		if w.Name != "MariaDB" { // It has no index on an expression.
 			w.exec("CREATE UNIQUE INDEX any_case ON users ((lower(email)))")
 			must(t, start(folded))
 		}

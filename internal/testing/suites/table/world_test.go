@@ -31,42 +31,35 @@ func TestMain(m *testing.M) {
 	dbtest.Main(m)
 }
 
-// engine is a kind of database. The build tag "databases" adds the servers.
-type engine struct {
-	name    string
-	dialect outbox.Dialect
-	create  func(testing.TB) dbtest.Database
-}
+var dialectOfDriver = map[string]outbox.Dialect{dbtest.Postgres: outbox.Postgres, dbtest.MariaDB: outbox.MySQL, dbtest.SQLite: outbox.SQLite}
 
+// The build tag "databases" adds the servers.
 var (
-	sqlite = engine{"SQLite", outbox.SQLite, dbtest.NewSQLite}
+	sqlite = dbtest.SQLiteEngine
 	// engines has each kind of database, and allEngines also a second PostgreSQL and a pooler.
-	engines, allEngines = []engine{sqlite}, []engine{sqlite}
+	engines, allEngines = []dbtest.Engine{sqlite}, []dbtest.Engine{sqlite}
 )
 
-func onEach(t *testing.T, list []engine, test func(t *testing.T, w *world)) {
+func onEach(t *testing.T, list []dbtest.Engine, test func(t *testing.T, w *world)) {
 	t.Helper()
 	t.Parallel()
-	for _, e := range list {
-		t.Run(e.name, func(t *testing.T) {
-			t.Parallel()
-			test(t, newWorld(t, e))
-		})
-	}
+	dbtest.OnEach(t, list, func(t *testing.T, e dbtest.Engine) { test(t, newWorld(t, e)) })
 }
 
 // world is a Redis and an empty database.
 type world struct {
-	engine
+	dbtest.Engine
+	dialect  outbox.Dialect
 	t        testing.TB
 	redis    *redistest.Server
 	database dbtest.Database
 	sql      *sql.DB
 }
 
-func newWorld(tb testing.TB, e engine) *world {
+func newWorld(tb testing.TB, e dbtest.Engine) *world {
 	tb.Helper()
-	w := &world{engine: e, t: tb, redis: redistest.Start(tb), database: e.create(tb)}
+	w := &world{Engine: e, t: tb, redis: redistest.Start(tb), database: e.New(tb)}
+	w.dialect = dialectOfDriver[w.database.Driver]
 	w.sql = w.connect(w.database)
 	return w
 }
