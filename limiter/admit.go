@@ -26,6 +26,9 @@ func (s innerSide) Admit(request seam.Request) (seam.Permit, error) {
 	if asks.lane == demandLane && !asks.again && l.hasPlaceAtOnce() {
 		return l.grant(&asks), nil
 	}
+	if request.AtOnce {
+		return nil, seam.ErrNoPlace
+	}
 	w := new(asks)
 	err := l.enqueue(w, request)
 	if err == nil && w.permit == nil {

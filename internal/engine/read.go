@@ -35,13 +35,14 @@ type read struct {
 	roomForReply *redisReply // It may be nil.
 
 	// What the steps have learned so far.
-	watch     *local.Watch // It is set if isInput is.
-	passedL1  bool         // A fresh copy did not suit it.
-	verdict   seam.Verdict
-	redis     redisUse
-	retried   bool        // It has had a result from a flight, which was too old for it.
-	reply     *redisReply // What Redis said, or nil if it has not been asked.
-	staleCopy answer      // The best copy that could not be served as it is, if any.
+	watch      *local.Watch // It is set if isInput is.
+	passedL1   bool         // A fresh copy did not suit it.
+	verdict    seam.Verdict
+	redis      redisUse
+	leaseFirst bool        // It has gone to its flight without asking Redis. See read_cold.go.
+	retried    bool        // It has had a result from a flight, which was too old for it.
+	reply      *redisReply // What Redis said, or nil if it has not been asked.
+	staleCopy  answer      // The best copy that could not be served as it is, if any.
 
 	// How it ended.
 	outcome outcome

@@ -61,7 +61,7 @@ func (rd *reader) missOf(r *read, priority load.Priority) load.Miss {
 	text := rd.textOf(r)
 	m := load.Miss{
 		Key: rd.keys.Clone(r.key), ID: r.id, Text: text, Variant: r.variant, Load: r.load, Priority: priority,
-		SkipRedis: r.redis != redisUsable, SkipL1: r.skipsL1(),
+		SkipRedis: r.redis != redisUsable, SkipL1: r.skipsL1(), LeaseFirst: r.leaseFirst,
 		// Another read's flight may build on other caches' copies. That shows as a stale result,
 		// unless this process has missed their invalidations.
 		Strict: r.strict, Heard: r.heard, OnlyStrictFlight: r.strict && (r.retried || r.redis == tiersUnusable),
@@ -120,7 +120,13 @@ func (rd *reader) await(ctx context.Context, r *read, ticket load.Ticket) {
 // takeResult finishes r with the result of its flight, unless that is too old for it.
 func (rd *reader) takeResult(r *read, ticket load.Ticket) {
 	var source Source
-	switch result := ticket.Result; result.Outcome {
+	result := ticket.Result
+	if r.leaseFirst && (result.Outcome != load.Loaded || result.RedisFailed) { // A Redis that grants no lease may still answer reads.
+		rd.emptyLookups.reset()
+	}
+	switch result.Outcome {
+	case load.AskRedis:
+		return
 	case load.Loaded:
 		source = SourceLoader
 	case load.FoundInRedis:
@@ -138,7 +144,7 @@ func (rd *reader) takeResult(r *read, ticket load.Ticket) {
 		r.finish(cacheClosed, ErrClosed)
 		return
 	}
-	e, doubt, now := ticket.Result.Entry, ticket.Result.Doubt, mono.Now()
+	e, doubt, now := result.Entry, result.Doubt, mono.Now()
 	// On a second try, any flight began after the read did.
 	loadedAfterRead := source == SourceLoader && (ticket.BeforeLoad || r.retried)
 	// An input may have ended between the flight's reading it and the caller's joining,

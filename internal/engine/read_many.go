@@ -83,7 +83,10 @@ func (m *Many) loadInWaves(ctx context.Context, reads []*read) {
 			m.lostRedis = true
 			m.skipRedisIfLost(reads)
 		}
-		m.priority, m.refusal = load.Paced, refusalOf(wave)
+		if !wave[0].leaseFirst { // Otherwise this was the only wave, and its second try is no later one.
+			m.priority = load.Paced
+		}
+		m.refusal = refusalOf(wave)
 	}
 	// Once a whole wave has been refused the rest are too, without adding to the queue.
 	for _, r := range reads {

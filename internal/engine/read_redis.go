@@ -92,6 +92,7 @@ func (rd *reader) fetch(ctx context.Context, reads []*read) bool {
 		states = append(states, &r.reply.KeyState)
 	}
 	rd.redis.Get(ctx, states)
+	rd.emptyLookups.note(states)
 	return slices.ContainsFunc(states, func(s *seam.KeyState) bool { return s.Status != seam.Unavailable })
 }
 

@@ -47,7 +47,8 @@ type reader struct {
 	closed          *atomic.Bool
 	closing         <-chan struct{}
 
-	counters readCounters
+	emptyLookups emptyLookups
+	counters     readCounters
 }
 
 // missStep is the last step of lookUp, for the reads that no tier could answer.
@@ -57,8 +58,8 @@ type missStep func(context.Context, []*read)
 // passes on the rest.
 //
 // The loop goes round again only for a read that joined a load which turned out
-// to be too old for it. The whole path is taken again if the cache has meanwhile learned
-// of a source that a strict read must wait for.
+// to be too old for it, or that was wrong to skip Redis. The whole path is taken again if the
+// cache has meanwhile learned of a source that a strict read must wait for.
 func (rd *reader) lookUp(ctx context.Context, reads []*read, onMiss missStep) {
 	sources, needsHeartbeat := rd.sources.list.Load(), rd.setTerms(ctx, reads)
 	for todo := unfinished(reads); len(todo) > 0; todo = unfinished(todo) {
@@ -67,7 +68,9 @@ func (rd *reader) lookUp(ctx context.Context, reads []*read, onMiss missStep) {
 		}
 		todo = rd.askL1(todo)
 		todo = rd.askFilter(todo)
-		todo = rd.askRedis(ctx, todo)
+		if !rd.takeLeasesFirst(ctx, todo) {
+			todo = rd.askRedis(ctx, todo)
+		}
 		onMiss(ctx, todo) // For a Get: flight, limiter, lease, loader, or else the last good value.
 	}
 	if rd.sources.list.Load() != sources && rd.reopenForNewSources(reads) {

@@ -23,6 +23,8 @@ type Limiter interface {
 type Request struct {
 	// Spare takes only the capacity that others leave, and a tenth when they leave none.
 	Spare bool
+	// AtOnce gets ErrNoPlace if it would have to queue, and that does not count as a refusal.
+	AtOnce bool
 	// Batched says that one permit will serve this request and others with it,
 	// so the length of the queue tells nothing about its wait.
 	Batched bool

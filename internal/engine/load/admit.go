@@ -65,7 +65,8 @@ func (r *Runner) queueAgain(c *call, req *request) {
 // limiterRequest says in the limiter's terms what req's priority means.
 func (r *Runner) limiterRequest(req *request) seam.Request {
 	terms := seam.Request{
-		Partition: req.group.partition, Batched: req.batchable, Withdrawn: req.withdrawn, Stopped: r.cfg.Tasks.Context().Done(),
+		Partition: req.group.partition, Batched: req.batchable, AtOnce: req.leaseFirst,
+		Withdrawn: req.withdrawn, Stopped: r.cfg.Tasks.Context().Done(),
 	}
 	if req.isRepeat {
 		terms.Waited = max(mono.Now().Sub(req.since), 1)

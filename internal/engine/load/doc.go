@@ -11,7 +11,7 @@
 //	                   └─── a batch is halved ────┘
 //
 // It is done early if it is refused, if the loader fails, or if another process
-// puts the result in Redis first.
+// puts the result in Redis first. So is one whose read was wrong to skip Redis: see Miss.LeaseFirst.
 //
 // A flight starts as queued, unless its read saw a live lease, it is a refresh, or it must wait its turn.
 // The steps are in these files:

@@ -36,6 +36,9 @@ type Miss struct {
 
 	// SkipRedis says that Redis is of no use to the read, so its flight takes no lease.
 	SkipRedis bool
+	// LeaseFirst says that the read expects Redis to have nothing, and has not asked it. Unless its
+	// flight gets a permit at once and then the lease, or Redis fails, that ends with AskRedis.
+	LeaseFirst bool
 	// SkipL1 says that even a fresh copy in L1 would not satisfy the read.
 	SkipL1 bool
 	// Strict says that a result which rests on another cache's stale or lagging answer is of
@@ -84,6 +87,7 @@ type Flight struct {
 	lease leaseWait
 	// turnedDown is the write ID of an entry that has failed its check, and is not checked again.
 	turnedDown string
+	leaseFirst bool // It is Miss.LeaseFirst until the flight has asked for its lease.
 	joinable   bool // It was in the table of flights when it last asked Redis.
 
 	waiters []*Caller // The loaders that wait for it. See waits.go.
@@ -135,11 +139,12 @@ func (f *Flight) moveTo(s state) {
 // Outcome says how a flight ended.
 type Outcome uint8
 
-// The outcomes of a flight. The first three come with an entry, and the others with an error.
+// The outcomes of a flight. The first three come with an entry, and the last three with an error.
 const (
 	Loaded         Outcome = iota
 	FoundInRedis           // Another process loaded it.
 	FoundInL1              // An earlier flight completed just before this one would have started.
+	AskRedis               // The flight began without a look in Redis, which its callers now need.
 	Failed                 // The load was refused, or the loader or the codec failed.
 	AskedForOwnKey         // The caller is the loader of this very key.
 	Closed                 // The cache was closed.

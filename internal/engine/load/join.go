@@ -62,6 +62,9 @@ func (r *Runner) joinOrStart(values context.Context, m *Miss, parent *Caller) (t
 	var joined *Flight
 	var fresh *local.Entry
 	r.chooseFlight(m.ID, func(current *Flight, standing local.FlightStanding, now local.Moment) *Flight {
+		if current != nil && m.LeaseFirst { // That flight may have to wait, while Redis has the entry by now.
+			return nil
+		}
 		var outdated *Flight
 		if standing == local.Outdated {
 			current, outdated = nil, current
@@ -103,6 +106,8 @@ func (r *Runner) joinOrStart(values context.Context, m *Miss, parent *Caller) (t
 		return t, nil
 	case fresh != nil:
 		return readyTicket(Result{Outcome: FoundInL1, Entry: fresh}), nil
+	case started == nil:
+		return readyTicket(Result{Outcome: AskRedis}), nil
 	default:
 		return started.ticket(), started
 	}
@@ -161,6 +166,7 @@ func (r *Runner) newFlight(values context.Context, m *Miss, kind kind, now local
 		fromLoader: parent != nil && !m.OneOfMany,
 		redis:      seam.KeyState{Key: m.Text, Variant: m.Variant, Seen: m.Seen, Holder: m.Holder},
 		lease:      leaseWait{plan: waitForHolder, forBatch: parent.servesBatch()},
+		leaseFirst: m.LeaseFirst,
 		priority:   m.Priority, parent: parent,
 		completed: make(chan struct{}),
 	}

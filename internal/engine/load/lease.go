@@ -70,6 +70,11 @@ func (r *Runner) acquireLeases(c *call) {
 		r.cfg.Leases.Acquire(context.Background(), states)
 	}
 	for _, f := range c.flights {
+		if f.leaseFirst && !holdsLease(f) && f.redis.Status != seam.Unavailable {
+			r.complete(f, Result{Outcome: AskRedis}, nil) // Only the reader can serve an entry that has expired.
+			continue
+		}
+		f.leaseFirst = false
 		if !f.lease.wanted() || holdsLease(f) {
 			continue
 		}

@@ -61,6 +61,8 @@ type request struct {
 	// isRepeat says that the flights have had a permit that could not start. The last of them came at since.
 	isRepeat bool
 	since    mono.Time
+	// leaseFirst is that of its flights, which then do not wait for a permit.
+	leaseFirst bool
 	// withdrawn is closed when no flight is left.
 	withdrawn chan struct{}
 
@@ -149,7 +151,8 @@ func (q *queue) addLikeLocked(flights []*Flight, earlier *request) *request {
 // newRequest returns a request that is in no lane. The caller holds the queue's lock.
 func newRequest(flights []*Flight) *request {
 	req := &request{
-		flights: flights, members: len(flights), group: flights[0].group(), wellUntil: mono.LongAgo, since: mono.Now(), withdrawn: make(chan struct{}),
+		flights: flights, members: len(flights), group: flights[0].group(), leaseFirst: flights[0].leaseFirst,
+		wellUntil: mono.LongAgo, since: mono.Now(), withdrawn: make(chan struct{}),
 	}
 	for _, f := range flights {
 		f.leaveRequest()

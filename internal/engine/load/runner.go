@@ -176,10 +176,14 @@ func (r *Runner) complete(f *Flight, result Result, keep *local.Entry) {
 	close(f.completed)
 }
 
-// fail ends flights with err.
+// fail ends flights with err. It fails none whose key may yet be in Redis.
 func (r *Runner) fail(flights []*Flight, err error) {
 	for _, f := range flights {
-		r.complete(f, Result{Outcome: Failed, Err: err}, nil)
+		if f.leaseFirst {
+			r.complete(f, Result{Outcome: AskRedis}, nil)
+		} else {
+			r.complete(f, Result{Outcome: Failed, Err: err}, nil)
+		}
 	}
 }
 
