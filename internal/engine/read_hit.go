@@ -29,7 +29,7 @@ func (c *Cache) Hit(ctx context.Context, id keys.Identity) (*local.Entry, mono.T
 }
 
 func (rd *reader) mayTakeShortcut(ctx context.Context) bool {
-	return !rd.strict.Load() && !load.MayBeLoaders(ctx)
+	return !rd.strict.Load() && !load.IsMarked(ctx)
 }
 
 // BeginPart must come before each part's calls of Hit.

@@ -27,7 +27,7 @@ func WithStrict(ctx context.Context) context.Context {
 // scopeOf returns nil unless the reads under ctx are in a scope. Those of a loader are not in the
 // scope of a request whose values it was given, since they serve other requests too.
 func scopeOf(ctx context.Context, caller *load.Caller) *strictScope {
-	if !load.MayBeLoaders(ctx) {
+	if !load.IsMarked(ctx) {
 		return nil
 	}
 	scope, _ := ctx.Value(strictScopeKey{}).(*strictScope)

@@ -69,8 +69,8 @@ func (r *Runner) callLoader(c *call) (_ []row, err error) {
 	ctx, cancel := context.WithTimeout(c.attachTo(values), r.cfg.LoadTimeout)
 	defer cancel()
 	defer c.ended.Store(true)
-	runningCalls.Add(1)
-	defer runningCalls.Add(-1)
+	markedContexts.Add(1)
+	defer markedContexts.Add(-1)
 
 	returned, began := make(chan struct{}), mono.Now()
 	go r.runLoader(ctx, c, returned)

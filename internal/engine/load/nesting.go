@@ -47,16 +47,6 @@ type callerKey struct{}
 
 type untracked struct{ *Caller }
 
-// runningCalls counts the calls of loaders in all caches, and the contexts of WithMark that have
-// yet to be collected. While there are none, a hit need not search its context.
-var runningCalls atomic.Int64
-
-// MayBeLoaders reports whether ctx may be that of a loader, which must be told of every read,
-// or that of WithMark.
-func MayBeLoaders(ctx context.Context) bool {
-	return runningCalls.Load() > 0 && ctx.Value(callerKey{}) != nil
-}
-
 // Untracked returns a context under which the reads of ctx's loader, if it has one, are not inputs.
 func Untracked(ctx context.Context) context.Context {
 	if c, tracked := CallerIn(ctx); tracked {
