@@ -14,7 +14,7 @@ const spareWait = 100 * time.Millisecond
 
 func (s innerSide) Admit(request seam.Request) (seam.Permit, error) {
 	l := s.l
-	asks := waiter{lane: demandLane, partition: request.Partition, batched: request.Batched, again: request.Waited > 0}
+	asks := waiter{lane: demandLane, partition: request.Partition, batched: request.Batched, requeued: request.Waited > 0}
 	if parent, ok := request.Parent.(*permit); ok && parent.limiter == l {
 		asks.lane, asks.parent, asks.partition = nestedLane, parent, parent.partition
 	} else if request.Spare {
@@ -23,7 +23,7 @@ func (s innerSide) Admit(request seam.Request) (seam.Permit, error) {
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if asks.lane == demandLane && !asks.again && l.hasPlaceAtOnce() {
+	if asks.lane == demandLane && !asks.requeued && l.hasPlaceAtOnce() {
 		return l.grant(&asks), nil
 	}
 	if request.AtOnce {
@@ -68,7 +68,7 @@ func (l *Limiter) maxWait(w *waiter, request seam.Request) time.Duration {
 func (l *Limiter) enqueue(w *waiter, request seam.Request) error {
 	lane := &l.lanes[w.lane]
 	lane.push(w)
-	if w.again && l.maxWait(w, request) == 0 {
+	if w.requeued && l.maxWait(w, request) == 0 {
 		l.refuse(w)
 		return seam.ErrNoPlace
 	}
@@ -82,7 +82,7 @@ func (l *Limiter) enqueue(w *waiter, request seam.Request) error {
 	case full && l.victimFor(w) == w:
 		l.refuse(w)
 		return seam.ErrQueueFull
-	case maxWait == 0 || (secondsNeeded > maxWait.Seconds() && !w.again):
+	case maxWait == 0 || (secondsNeeded > maxWait.Seconds() && !w.requeued):
 		l.refuse(w)
 		return seam.ErrNoPlace
 	}

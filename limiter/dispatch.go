@@ -27,12 +27,12 @@ func (l *Limiter) dispatch() {
 	if l.adaptive != nil {
 		l.adaptive.Review(time.Now())
 	}
-	again := l.startReady()
-	if forGrant := l.grantPlaces(); forGrant > 0 && (again == 0 || forGrant < again) {
-		again = forGrant
+	retryIn := l.startReady()
+	if forGrant := l.grantPlaces(); forGrant > 0 && (retryIn == 0 || forGrant < retryIn) {
+		retryIn = forGrant
 	}
-	if again > 0 {
-		l.dispatchAfter(again)
+	if retryIn > 0 {
+		l.dispatchAfter(retryIn)
 	}
 }
 
@@ -40,8 +40,8 @@ func (l *Limiter) dispatch() {
 // again if only time keeps the next waiter from its place, and otherwise zero.
 func (l *Limiter) grantPlaces() time.Duration {
 	for w := l.next(); w != nil; w = l.next() {
-		if again, ok := l.isDue(w.lane); !ok {
-			return again
+		if retryIn, ok := l.isDue(w.lane); !ok {
+			return retryIn
 		}
 		l.lanes[w.lane].serve(w)
 		w.permit = l.grant(w)
@@ -57,7 +57,7 @@ func (l *Limiter) grantPlaces() time.Duration {
 
 // isDue reports whether the pace allows one more place in a lane. If not, it returns when
 // to try again, or zero if time will not help.
-func (l *Limiter) isDue(lane laneID) (again time.Duration, ok bool) {
+func (l *Limiter) isDue(lane laneID) (retryIn time.Duration, ok bool) {
 	if pause := l.adaptivePause(lane); pause > 0 {
 		return pause, false
 	}

@@ -52,7 +52,7 @@ type waiter struct {
 	lane      laneID
 	partition string
 	batched   bool
-	again     bool          // It has had a permit that could not start, and so goes first.
+	requeued  bool          // It has had a permit that could not start, and so goes first among its tenant's.
 	parent    *permit       // In the nested lane, the permit of the loader that asked.
 	element   *list.Element // Its position among its tenant's waiters. Nil once it has left.
 	permit    *permit       // Nil unless it was granted.
@@ -71,7 +71,7 @@ func (q *lane) push(w *waiter) {
 		t.turn, q.tenants[w.partition] = q.turns.PushBack(t), t
 	}
 	w.element = t.waiters.PushBack(w)
-	if w.again {
+	if w.requeued {
 		t.waiters.MoveToFront(w.element)
 	}
 	q.waiting++
