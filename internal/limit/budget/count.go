@@ -38,9 +38,11 @@ type Count struct {
 	id     string
 
 	mode Mode
-	// bound says that the share is at most held, and free that the ledger's share does not limit it.
-	bound, free bool
-	held, goal  [resourceCount]Fraction
+	// capped says that the share is at most held.
+	capped bool
+	// replacesLedger says that held comes from the table alone, so it may exceed the ledger's share.
+	replacesLedger bool
+	held, goal     [resourceCount]Fraction
 
 	sent      Row
 	sentAt    mono.Time
@@ -78,10 +80,10 @@ func (c *Count) End() Row {
 // advance is called by the member's Advance, and whenever the ledger's share may have fallen.
 func (c *Count) advance(now mono.Time) {
 	if c.leaseEnds != mono.LongAgo && now >= c.leaseEnds {
-		c.mode, c.bound, c.free, c.informed, c.failed = OnRedis, false, false, false, true
+		c.mode, c.capped, c.replacesLedger, c.informed, c.failed = OnRedis, false, false, false, true
 		c.held, c.goal, c.leaseEnds = [resourceCount]Fraction{}, [resourceCount]Fraction{}, mono.LongAgo
 	}
-	if c.bound && !c.free {
+	if c.capped && !c.replacesLedger {
 		for r, a := range c.member.accounts {
 			c.held[r] = min(c.held[r], a.current)
 		}
@@ -91,7 +93,7 @@ func (c *Count) advance(now mono.Time) {
 // Due reports whether it is time for an exchange.
 func (c *Count) Due(now mono.Time) bool {
 	turnsNeedy := c.mode != Needy && c.member.lacksRedis(now)
-	needsMore := c.free && !c.failed && c.need(Rate) > 2*c.sent.Needs[Rate]
+	needsMore := c.replacesLedger && !c.failed && c.need(Rate) > 2*c.sent.Needs[Rate]
 	// A member that the ledger has, and whose row does not say so, would pass for one outside the table.
 	hasJoined := c.informed && !c.failed && !c.sent.Joined && c.member.last.Members > 0
 	return now >= c.dueAt || hasJoined || turnsNeedy && now.Sub(c.sentAt) >= renewEvery/2 || needsMore && now.Sub(c.sentAt) >= renewWhileWaiting
@@ -107,7 +109,7 @@ func (c *Count) Next(now mono.Time, slotsInUse Fraction) Exchange {
 	}
 	row := Row{Seq: c.sent.Seq + 1, Mode: c.mode, Joined: m.last.Members > 0}
 	row.Listed = row.Joined && now.Sub(m.lastReply) <= MemberTime
-	if c.bound {
+	if c.capped {
 		for r := range resourceCount {
 			row.Claims[r], row.Needs[r] = max(c.held[r], c.goal[r]), c.need(r)
 		}
@@ -177,7 +179,7 @@ func (c *Count) Receive(now mono.Time, sent Exchange, hadRow bool, lines []Line)
 	if sent.Row != nil {
 		c.leaseEnds, c.worked = c.sentAt.Add(leaseTime), true
 		if m.last.Settled && !m.cutOff {
-			c.outsiders.compare(now, m, &t, c.free)
+			c.outsiders.compare(now, m, &t, c.replacesLedger)
 		}
 	}
 	c.chooseMode(now, &t, hadLease)
@@ -194,18 +196,18 @@ func (c *Count) chooseMode(now mono.Time, t *tally, hadLease bool) {
 	m := c.member
 	othersNeedy := t.needy > oneIf(t.own >= 0 && t.rows[t.own].Mode == Needy)
 	switch {
-	case m.lacksRedis(now) || c.bound && c.mode != OnRedis && !m.hasItsPart():
+	case m.lacksRedis(now) || c.capped && c.mode != OnRedis && !m.hasItsPart():
 		c.mode = Needy
 	case othersNeedy:
 		c.mode = Counted
 	default:
-		c.mode, c.free, c.goal = OnRedis, false, [resourceCount]Fraction{}
+		c.mode, c.replacesLedger, c.goal = OnRedis, false, [resourceCount]Fraction{}
 	}
-	if !c.bound && (c.mode != OnRedis || !hadLease && t.holding > 0) {
+	if !c.capped && (c.mode != OnRedis || !hadLease && t.holding > 0) {
 		if hadLease || !c.isAwaited() && !m.partGivenUp { // It keeps what it has been using, and no more.
 			c.held = [resourceCount]Fraction{Whole, Whole}
 		}
-		c.bound = true
+		c.capped = true
 		if m.last.Members > 0 {
 			c.outsiders.settle(m, now.Sub(m.lastReply), t)
 		}
@@ -218,7 +220,7 @@ func (c *Count) confirm(now mono.Time, t *tally) {
 	m := c.member
 	if c.mode == OnRedis {
 		if c.sent.Mode == OnRedis && t.holding == 0 {
-			c.bound, c.held = false, [resourceCount]Fraction{}
+			c.capped, c.held = false, [resourceCount]Fraction{}
 		}
 		return
 	}
@@ -227,9 +229,9 @@ func (c *Count) confirm(now mono.Time, t *tally) {
 	}
 	open := t.onRedis == 0 && now >= c.settlesAt
 	if open {
-		c.free, m.partGivenUp = true, true
+		c.replacesLedger, m.partGivenUp = true, true
 	}
-	if !c.free {
+	if !c.replacesLedger {
 		return
 	}
 	for r := range resourceCount {
@@ -247,9 +249,9 @@ func (c *Count) pause(wrote bool) time.Duration {
 	switch {
 	case !wrote || c.outsiders.due || c.mode != OnRedis && c.sent.Mode == OnRedis:
 		return 0
-	case c.bound && (!c.free || differ(c.held[Rate], c.goal[Rate]) || differ(c.held[Rate], c.sent.Claims[Rate])):
+	case c.capped && (!c.replacesLedger || differ(c.held[Rate], c.goal[Rate]) || differ(c.held[Rate], c.sent.Claims[Rate])):
 		return renewWhileWaiting
-	case c.bound || c.member.age() < MemberTime:
+	case c.capped || c.member.age() < MemberTime:
 		return renewEvery / 2
 	}
 	return renewEvery
@@ -269,7 +271,7 @@ func (c *Count) limit(s Share) Share {
 	m := c.member
 	s.Of, s.Counted, s.Members = c.held, true, max(len(c.last.rows), 1)
 	s.Starting, s.Outside = false, c.last.outside
-	if c.free {
+	if c.replacesLedger {
 		s.Until = m.lastAwake.Add(PauseTime)
 	}
 	if c.leaseEnds != mono.LongAgo {

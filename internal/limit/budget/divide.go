@@ -7,7 +7,7 @@ func (t *tally) inside(f Fraction) Fraction { return f * (Whole - t.outside) / W
 
 // portion returns the reader's fair share. Every row gets what it needs, up to a level that is the
 // same for all, and an equal part of whatever is left. Members that read the same rows agree.
-func (t *tally) portion(r Resource, pieces units) Fraction {
+func (t *tally) portion(r Resource, pieces pieceCount) Fraction {
 	n := Fraction(len(t.rows))
 	pool := Whole - reserve
 	if pieces > 0 { // The reserve must not cost a member its only slot.
@@ -37,4 +37,4 @@ func (t *tally) portion(r Resource, pieces units) Fraction {
 }
 
 // in returns the number of whole pieces in f.
-func (u units) in(f Fraction) Fraction { return Fraction(f.Float()*float64(u) + 1e-3) }
+func (n pieceCount) in(f Fraction) Fraction { return Fraction(f.Float()*float64(n) + 1e-3) }

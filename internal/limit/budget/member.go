@@ -37,7 +37,7 @@ type Member struct {
 	fromReserve Fraction
 	reserveEnds mono.Time
 	loadTimeout time.Duration
-	pieces      [resourceCount]units
+	pieces      [resourceCount]pieceCount
 
 	sent                Report
 	sentAt, firstSentAt mono.Time
@@ -137,7 +137,7 @@ func (m *Member) Share() Share {
 	fromLedger := m.ledgerShare()
 	s := fromLedger
 	for _, c := range m.counts {
-		if c.bound {
+		if c.capped {
 			if limited := c.limit(fromLedger); !s.Counted || limited.Of[Rate] < s.Of[Rate] {
 				s = limited
 			}
@@ -181,12 +181,12 @@ func (m *Member) equalPart() Fraction { return (Whole - reserve) / Fraction(max(
 func (m *Member) startingShare() Fraction { return min(m.starting, m.equalPart()) }
 
 func (m *Member) isCounted() bool {
-	return slices.ContainsFunc(m.counts, func(c *Count) bool { return c.bound })
+	return slices.ContainsFunc(m.counts, func(c *Count) bool { return c.capped })
 }
 
 // isCountedBesideOutsiders reports whether a loan in the ledger could go to a member that the table does not limit.
 func (m *Member) isCountedBesideOutsiders() bool {
-	return slices.ContainsFunc(m.counts, func(c *Count) bool { return c.bound && c.last.outside > 0 })
+	return slices.ContainsFunc(m.counts, func(c *Count) bool { return c.capped && c.last.outside > 0 })
 }
 
 func (m *Member) lacksRedis(now mono.Time) bool {

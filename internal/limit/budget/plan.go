@@ -75,16 +75,16 @@ func (m *Member) Plan(now mono.Time, demand Demand) {
 
 // roundedPart returns the equal part in whole pieces. It rounds up only if the others' claims
 // leave room. A member with a small MaxInFlight has large pieces, and would take from their parts.
-func (m *Member) roundedPart(r Resource, units units) Fraction {
-	if int(units) < m.last.Members { // Each may run one load, whatever its part.
+func (m *Member) roundedPart(r Resource, pieces pieceCount) Fraction {
+	if int(pieces) < m.last.Members { // Each may run one load, whatever its part.
 		return m.equalPart()
 	}
-	part := units.round(m.equalPart(), (float64(m.last.Seat)+0.5)/float64(m.last.Members))
+	part := pieces.round(m.equalPart(), (float64(m.last.Seat)+0.5)/float64(m.last.Members))
 	if !m.last.Settled { // Seats are dealt again, and a piece that is given up now could not be had back.
-		return max(part, min(m.accounts[r].part, units.round(m.equalPart(), 0.99)))
+		return max(part, min(m.accounts[r].part, pieces.round(m.equalPart(), 0.99)))
 	}
 	if others := m.last.Totals[r].Part - m.sent.Claims[r].Part; others+part > Whole {
-		return units.round(m.equalPart(), 0)
+		return pieces.round(m.equalPart(), 0)
 	}
 	return part
 }
@@ -138,7 +138,7 @@ func (m *Member) planAsNewcomer(r Resource, demand Demand) {
 
 // withLoan returns the share that a borrower can expect. Borrowers divide what the others' parts
 // leave in proportion to what they want. What is still free then, any of them may take.
-func (m *Member) withLoan(r Resource, pieces units) Fraction {
+func (m *Member) withLoan(r Resource, pieces pieceCount) Fraction {
 	a, own, total := &m.accounts[r], m.sent.Claims[r], m.last.Totals[r]
 	free := Whole - reserve - total.current()
 	spare := free + own.current() - a.partGoal + total.Borrowed - own.Borrowed
@@ -155,23 +155,23 @@ func (m *Member) withLoan(r Resource, pieces units) Fraction {
 	return pieces.round(min(max(fair, a.current+free), a.partGoal+a.wanted), 0)
 }
 
-// units is the number of pieces that the whole of a resource comes in. Zero means that it
+// pieceCount is the number of pieces that the whole of a resource comes in. Zero means that it
 // can be divided at will.
-type units int
+type pieceCount int
 
-func piecesOf(r Resource, demand Demand) units {
+func piecesOf(r Resource, demand Demand) pieceCount {
 	if r == Rate || demand.SlotCount > 1e6 {
 		return 0
 	}
-	return units(demand.SlotCount)
+	return pieceCount(demand.SlotCount)
 }
 
 // round returns the whole number of pieces in f, plus offset of a piece. Members add
 // offsets that are evenly spread from 0 to 1, so that their parts add up to the right total.
-func (u units) round(f Fraction, offset float64) Fraction {
-	if u == 0 {
+func (n pieceCount) round(f Fraction, offset float64) Fraction {
+	if n == 0 {
 		return f
 	}
-	pieces := max(math.Floor(f.Float()*float64(u)+offset+1e-3), 1)
-	return Fraction(pieces) * Whole / Fraction(u)
+	pieces := max(math.Floor(f.Float()*float64(n)+offset+1e-3), 1)
+	return Fraction(pieces) * Whole / Fraction(n)
 }

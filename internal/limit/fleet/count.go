@@ -51,7 +51,7 @@ func Count(ctx context.Context, table seam.MemberTable, members func() []*Member
 		}
 		pause := looksEvery
 		for _, c := range counters {
-			if c.isClosing() {
+			if c.hasDrained() {
 				c.end()
 				c.leave(ctx)
 			} else if c.exchangeIfDue(ctx) {
@@ -157,8 +157,8 @@ func (c *counter) noteOutcome(err error) {
 	}
 }
 
-// isClosing reports whether the member has given up its share, and its loads have ended.
-func (c *counter) isClosing() bool {
+// hasDrained reports whether the member has given up its share, and its loads have ended.
+func (c *counter) hasDrained() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.drained
