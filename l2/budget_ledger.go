@@ -29,14 +29,12 @@ func newLedger(b *backend, name string) ledger {
 func (l ledger) Connecting() bool { return l.contact.pending() }
 
 func (l ledger) call(ctx context.Context, action string, args func(to *transport.Incarnation) []any) ([]string, error) {
-	ops := []transport.Op{changeOp(budgetScript, []string{l.key})}
-	ops[0].Command.Args = func(_ []*transport.Op, to *transport.Incarnation) []any {
+	op := changeOp(budgetScript, []string{l.key})
+	op.Command.Args = func(_ []*transport.Op, to *transport.Incarnation) []any {
 		return append([]any{action, cmp.Or(to.Info().RunID, "-")}, args(to)...)
 	}
-	if err := l.transport.Run(ctx, ops); err != nil {
-		return nil, err
-	}
-	return ops[0].Replies, ops[0].Err
+	result, err := l.transport.RunOne(ctx, op)
+	return result.Replies, err
 }
 
 func (l ledger) Report(ctx context.Context, id, override string, r budget.Report, status format.MemberStatus) (budget.Reply, string, error) {

@@ -125,16 +125,12 @@ func (f sharedFilter) RefreshView() { f.ns.requestControlRead() }
 
 // run sends op once. Without an error, the op that it returns has at least one reply.
 func (f sharedFilter) run(ctx context.Context, op transport.Op) (*transport.Op, error) {
-	ops := []transport.Op{op}
-	if err := f.ns.transport.Run(ctx, ops); err != nil {
+	result, err := f.ns.transport.RunOne(ctx, op)
+	if err != nil {
 		return nil, err
 	}
-	switch result := &ops[0]; {
-	case result.Err != nil:
-		return nil, result.Err
-	case len(result.Replies) == 0:
+	if len(result.Replies) == 0 {
 		return nil, transport.ErrBadReply
-	default:
-		return result, nil
 	}
+	return &result, nil
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/tiercache/tiercache/internal/base/mono"
+	"github.com/tiercache/tiercache/internal/base/seam"
 	"github.com/tiercache/tiercache/internal/redis/transport"
 )
 
@@ -78,8 +79,6 @@ func (ns *namespace) renewView(op *transport.Op, at mono.Time) bool {
 	}
 	v.at = at
 	ns.view.Store(&v)
-	for _, cache := range ns.caches.all() {
-		cache.Listener.ControlRead()
-	}
+	ns.caches.notify(seam.Listener.ControlRead)
 	return true
 }

@@ -44,11 +44,7 @@ func (l *outboxLink) ReleaseAll() {
 }
 
 func (l *outboxLink) Send(ctx context.Context, cache string, change seam.Change) error {
-	ns, err := l.namespaces.getOrCreate(cache)
-	if err == nil {
-		_, err = ns.write(ctx, change)
-	}
-	return err
+	return l.namespaces.write(ctx, cache, change)
 }
 
 // Follow holds a write back before it drops the copies, for the same reason
@@ -144,7 +140,7 @@ func (l *outboxLink) Unused(ctx context.Context, cache string) bool {
 	if ns := l.namespaces.find(cache); ns != nil && len(ns.caches.all()) > 0 {
 		return false
 	}
-	op, err := l.run(ctx, queryOp(inUseScript, []string{format.NamesOf(l.cfg.Prefix, cache).Control}))
+	op, err := l.transport.RunOne(ctx, queryOp(inUseScript, []string{format.NamesOf(l.cfg.Prefix, cache).Control}))
 	return err == nil && slices.Equal(op.Replies, []string{""})
 }
 
@@ -159,7 +155,7 @@ func (l *outboxLink) CatchUp(ctx context.Context) bool {
 }
 
 func (l *outboxLink) PostNote(ctx context.Context, id int64, text string, ttl time.Duration) error {
-	_, err := l.run(ctx, changeOp(progressScript, []string{format.RelayKey(l.cfg.Prefix, id)}, text, ttl.Milliseconds()))
+	_, err := l.transport.RunOne(ctx, changeOp(progressScript, []string{format.RelayKey(l.cfg.Prefix, id)}, text, ttl.Milliseconds()))
 	return err
 }
 
@@ -168,19 +164,8 @@ func (l *outboxLink) ReadNote(ctx context.Context, id int64) (string, error) {
 	if id == 0 {
 		return "", nil
 	}
-	op, err := l.run(ctx, transport.Op{Command: &transport.Command{Verb: transport.Get, Resend: true}, Key: format.RelayKey(l.cfg.Prefix, id)})
+	op, err := l.transport.RunOne(ctx, transport.Op{Command: &transport.Command{Verb: transport.Get, Resend: true}, Key: format.RelayKey(l.cfg.Prefix, id)})
 	return op.Reply, err
-}
-
-func (l *outboxLink) run(ctx context.Context, op transport.Op) (transport.Op, error) {
-	ops := []transport.Op{op}
-	if err := l.transport.Run(ctx, ops); err != nil {
-		return transport.Op{}, err
-	}
-	if ops[0].Err != nil {
-		return transport.Op{}, ops[0].Err
-	}
-	return ops[0], nil
 }
 
 // outboxStats sums up the outboxes that run on the store. It returns nil if there are none.

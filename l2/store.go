@@ -134,26 +134,17 @@ func (s *Store) Invalidate(ctx context.Context, cache string, texts ...string) e
 			valid = append(valid, strings.Clone(text)) // The journal keeps it, and the caller may use its memory again.
 		}
 	}
-	return errors.Join(invalid.Err(), inner(s).write(ctx, cache, seam.Change{Keys: valid}))
+	return errors.Join(invalid.Err(), inner(s).namespaces.write(ctx, cache, seam.Change{Keys: valid}))
 }
 
 // InvalidateTags is Invalidate for the values that carry one of the tags.
 func (s *Store) InvalidateTags(ctx context.Context, cache string, tags ...string) error {
-	return inner(s).write(ctx, cache, seam.Change{Tags: format.Hashes(tags)})
+	return inner(s).namespaces.write(ctx, cache, seam.Change{Tags: format.Hashes(tags)})
 }
 
 // Clear is Invalidate for every key of the named cache. It also has the cache's filter built again.
 func (s *Store) Clear(ctx context.Context, cache string) error {
-	return inner(s).write(ctx, cache, seam.Change{All: true})
-}
-
-func (s *store) write(ctx context.Context, cache string, change seam.Change) error {
-	ns, err := s.namespaces.getOrCreate(cache)
-	if err != nil {
-		return err
-	}
-	_, err = ns.write(ctx, change)
-	return err
+	return inner(s).namespaces.write(ctx, cache, seam.Change{All: true})
 }
 
 // Flush waits until Redis has acknowledged every write made so far, or ctx ends.

@@ -13,6 +13,16 @@ import (
 // two ops, so a chunk fills one round trip.
 const writeChunk = transport.MaxTripOps / 2
 
+// write makes a change to the named cache, for a caller that has no typed one.
+func (r *registry) write(ctx context.Context, cache string, change seam.Change) error {
+	ns, err := r.getOrCreate(cache)
+	if err != nil {
+		return err
+	}
+	_, err = ns.write(ctx, change)
+	return err
+}
+
 // write makes a change, whoever asked for it: a cache, a job or an outbox.
 func (ns *namespace) write(ctx context.Context, change seam.Change) (delivered bool, err error) {
 	change = ns.caches.inEverySpelling(change)

@@ -43,6 +43,19 @@ func (t *Transport) Run(ctx context.Context, ops []Op) error {
 	return nil
 }
 
+// RunOne is Run for a single op, which it returns with its reply. If ctx ends first or the
+// op fails, it returns the zero Op and that error.
+func (t *Transport) RunOne(ctx context.Context, op Op) (Op, error) {
+	ops := []Op{op}
+	if err := t.Run(ctx, ops); err != nil {
+		return Op{}, err
+	}
+	if err := ops[0].Err; err != nil {
+		return Op{}, err
+	}
+	return ops[0], nil
+}
+
 // call counts down the ops that one caller is waiting for.
 type call struct {
 	pending atomic.Int32
