@@ -167,24 +167,3 @@ func (l *outboxLink) ReadNote(ctx context.Context, id int64) (string, error) {
 	op, err := l.transport.RunOne(ctx, transport.Op{Command: &transport.Command{Verb: transport.Get, Resend: true}, Key: format.RelayKey(l.cfg.Prefix, id)})
 	return op.Reply, err
 }
-
-// outboxStats sums up the outboxes that run on the store. It returns nil if there are none.
-func (b *backend) outboxStats() *seam.OutboxStats {
-	outboxes := b.outboxes.all()
-	if len(outboxes) == 0 {
-		return nil
-	}
-	sum := &seam.OutboxStats{HasRelay: true}
-	for _, link := range outboxes {
-		s := link.stats()
-		sum.HasRelay, sum.Relaying, sum.Following = sum.HasRelay && s.HasRelay, sum.Relaying || s.Relaying, sum.Following || s.Following
-		sum.Backlog, sum.Lag = sum.Backlog+s.Backlog, max(sum.Lag, s.Lag)
-		sum.Relayed, sum.BadRows = sum.Relayed+s.Relayed, sum.BadRows+s.BadRows
-		sum.UnusedCaches, sum.Problem = append(sum.UnusedCaches, s.UnusedCaches...), cmp.Or(sum.Problem, s.Problem)
-		sum.Changes, sum.MissingTriggers = sum.Changes+s.Changes, append(sum.MissingTriggers, s.MissingTriggers...)
-		if s.LastChange.After(sum.LastChange) {
-			sum.LastChange = s.LastChange
-		}
-	}
-	return sum
-}

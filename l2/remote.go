@@ -9,8 +9,8 @@ import (
 )
 
 // remote is one cache's handle on its namespace. It implements seam.Remote,
-// where its exported methods are described. The larger ones are in read.go,
-// lease.go and set.go.
+// where its exported methods are described. Those that are not here are in
+// read.go, tags.go, lease.go, unstored.go, set.go and stats.go.
 type remote struct {
 	ns         *namespace
 	cache      *attachedCache
@@ -90,33 +90,4 @@ func (r *remote) whichHeard(ctx context.Context, caughtUp transport.CaughtUp, ke
 		clear(covered)
 	}
 	return covered[1:]
-}
-
-func (r *remote) Stats() seam.RemoteStats {
-	ns, t := r.ns, r.ns.transport
-	journal := ns.journal.Stats()
-	stats := seam.RemoteStats{
-		StoreID:          ns.storeID,
-		Bypassed:         t.Bypassed(),
-		Problem:          ns.problems.current(),
-		Gaps:             t.Gaps(),
-		Latency:          t.Latency(),
-		BatchSizes:       t.BatchSizes(),
-		Outbox:           ns.outboxStats(),
-		JournalDepth:     journal.Depth,
-		JournalAge:       journal.Age,
-		JournalOverflows: journal.Overflows,
-		Oversized:        ns.oversized.Load(),
-
-		ForgottenTagMisses: ns.control.forgottenTagMisses.Load(),
-	}
-	for _, n := range t.Nodes() {
-		stats.Nodes = append(stats.Nodes, seam.NodeStats{
-			Addr: n.Addr(), Breaker: n.BreakerStats(), FeedUp: n.FeedUp(), ReadOnly: n.ReadOnly(), Failures: n.Failures(),
-		})
-		stats.Limitations = append(stats.Limitations, n.Limitations()...)
-	}
-	slices.Sort(stats.Limitations)
-	stats.Limitations = slices.Compact(stats.Limitations)
-	return stats
 }
