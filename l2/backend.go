@@ -9,8 +9,7 @@ import (
 )
 
 // backend is what the namespaces of one store share: the settings, the way to
-// Redis, and the signals that wake the store's two loops. It has no pointer to
-// the Store or to a namespace, so one namespace cannot reach another.
+// Redis, the links of the outboxes, and the signals that wake controlSync and redelivery.
 type backend struct {
 	cfg     Config
 	storeID uint64 // Tells apart the stores of one process, in statistics.

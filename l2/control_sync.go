@@ -26,7 +26,8 @@ const (
 // controlSync is the loop that reads the control key of every attached cache.
 // It does so after each gap, to catch up with what the feed has missed. It also
 // does so once a second, which notices a lost key and keeps it from being evicted.
-// An idle cache's key then gets only a glance. In between, it reads the keys of the caches that ask for it.
+// An idle cache's key then gets only a glance. In between, it reads the keys of
+// the caches that ask for it.
 type controlSync struct {
 	*backend
 	namespaces *registry

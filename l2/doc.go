@@ -12,6 +12,6 @@
 // entries and their leases, its control key and its shared filter. It uses three
 // lower units. internal/redis/transport sends the commands and runs the feed,
 // internal/redis/journal remembers the writes that Redis may not have, and
-// internal/limit/budget has the rule by which a fleet shares a ceiling. It reaches the
-// caches above it only through the listeners that they attach.
+// internal/limit/fleet keeps a limiter to its share of a fleet's ceiling. It reaches the
+// caches above it only through what they pass in when they attach.
 package l2

@@ -21,7 +21,7 @@ type period struct{ from, to int64 }
 
 func parseDoubts(text string) (d doubts) {
 	for pair := range slices.Chunk(strings.Fields(text), 2) {
-		from, _ := strconv.ParseInt(pair[0], 10, 64) // Damage can only add misses.
+		from, _ := strconv.ParseInt(pair[0], 10, 64) // A damaged time counts as zero.
 		to, _ := strconv.ParseInt(pair[len(pair)-1], 10, 64)
 		d = append(d, period{from, to})
 	}

@@ -68,7 +68,7 @@ func (e events) EpochBegan() {
 	}
 }
 
-// MayHaveRecovered has both loops try again now. Reading the control keys also
+// MayHaveRecovered has controlSync and redelivery try again now. Reading the control keys also
 // calls Listener.ControlRead, which is how a cache learns that it is listening.
 func (e events) MayHaveRecovered() {
 	e.syncNow.Raise()

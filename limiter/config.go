@@ -19,9 +19,9 @@ type Config struct {
 	// MaxInFlight is the most loads running at once. The default is 64.
 	MaxInFlight int
 	// MaxWait is the longest that a read waits for a place before it is
-	// refused, except that the later loads of a large GetMany may wait one LoadTimeout
-	// more. The round trips
-	// for its lease come on top. The default is 500ms; a negative value means no waiting.
+	// refused, except that the later loads of a large GetMany may wait one
+	// LoadTimeout more. The round trips for its lease come on top. The default is
+	// 500ms; a negative value means no waiting.
 	MaxWait time.Duration
 	// MaxQueue is the most loads waiting for a place. The default is 10,000;
 	// a negative value means no waiting.

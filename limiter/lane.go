@@ -17,7 +17,7 @@ const (
 )
 
 // lane is a queue of requests. Its tenants take turns, and the requests of one tenant
-// go oldest first. Its limiter's lock guards it.
+// go oldest first, after any that were requeued. Its limiter's lock guards it.
 type lane struct {
 	// A tenant is here only while it has a waiter, so MaxQueue bounds these too.
 	tenants map[string]*tenant

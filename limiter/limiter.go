@@ -59,7 +59,7 @@ type Limiter struct {
 	grantsSinceSpare              int              // Places given to other lanes since the spare lane had one.
 	lastWasNested                 bool             // The last place went to the nested lane.
 	lanes                         *[laneCount]lane // A pointer, so that the type stays comparable.
-	timer                         *time.Timer      // Set while only time keeps the next waiter from its place.
+	timer                         *time.Timer      // Set while only time holds up the next waiter or ready permit.
 	loads                         uint64
 	usage                         seam.Usage
 }

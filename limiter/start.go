@@ -9,7 +9,8 @@ import (
 )
 
 // A permit that finds no slot or token to start with has a lease by now, for which other
-// processes may be waiting. So it waits only for two of its round trips, or for minStartWait.
+// processes may be waiting. So it waits only for two of its round trips, or for minStartWait
+// if that is more, and never for longer than MaxWait.
 const minStartWait = 25 * time.Millisecond
 
 // readyList has the permits that wait in Start, oldest first.

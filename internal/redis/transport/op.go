@@ -24,7 +24,7 @@ type Op struct {
 	// OnlyIfAwaited leaves even a write unsent if its caller has stopped waiting.
 	OnlyIfAwaited bool
 
-	Node        *Node        // Where it was sent.
+	Node        *Node        // Where it was sent. The caller sets it for a Pinned command.
 	Incarnation *Incarnation // The server that answered.
 	Reply       string       // The reply for this key. It is empty if Get found nothing.
 	Replies     []string     // A script's whole reply, shared by the ops of its batch.

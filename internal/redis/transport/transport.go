@@ -169,7 +169,7 @@ func (t *Transport) TakesWrites() bool {
 // Bypassed reports whether the operator has switched Redis off.
 func (t *Transport) Bypassed() bool { return t.common.bypassed.Load() }
 
-// SetBypass switches Redis off or on. While it is off, every op is skipped and
+// SetBypass switches the bypass on or off. While it is on, every op is skipped and
 // the feeds are closed.
 func (t *Transport) SetBypass(on bool) {
 	if t.common.bypassed.Swap(on) == on {
