@@ -134,6 +134,7 @@ func (f *feed) start() {
 	tasks := f.node.common.Tasks
 	if !tasks.Go(f.sendHeartbeats) || !tasks.Go(f.receive) {
 		f.stop()
+		f.markLate() // A caller may have found f meanwhile, and nobody is there to send its heartbeat.
 		f.close()
 	}
 }
