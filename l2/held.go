@@ -27,8 +27,14 @@ func (h *outboxHolds) release(ns *namespace, position int64) {
 		return
 	}
 	h.Release(h.delivered)
-	h.delivered, h.deliveredAt = position, mono.Now()
-	ns.requestControlRead() // It also tells the caches that a held Clear has ended.
+	h.delivered = position
+	h.awaitMirror(ns) // That read also tells the caches that a held Clear has ended.
+}
+
+// awaitMirror keeps every hold until the control key has been read again.
+func (h *outboxHolds) awaitMirror(ns *namespace) {
+	h.deliveredAt = mono.Now()
+	ns.requestControlRead()
 }
 
 // held reports whether an outbox has a write of item that Redis may lack.

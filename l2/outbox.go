@@ -80,8 +80,11 @@ func (l *outboxLink) Distrust() {
 func (l *outboxLink) Suspend(caches []string) {
 	for cache, holds := range l.suspended {
 		if !slices.Contains(caches, cache) {
-			l.Follow(cache, seam.Change{All: true}, 0) // This hold ends once the mirror has the relay's Clear.
-			l.namespaces.find(cache).holds.remove(holds)
+			// Any Release covers position 0, so this hold ends once the mirror has the relay's Clear.
+			ns := l.namespaces.find(cache)
+			l.Follow(cache, seam.Change{All: true}, 0)
+			l.holds[ns].awaitMirror(ns)
+			ns.holds.remove(holds)
 			delete(l.suspended, cache)
 		}
 	}
