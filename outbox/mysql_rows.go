@@ -49,8 +49,11 @@ func (mysql) recent(ctx context.Context, t *table, bookmark string) (ranges []id
 		return fmt.Sprintf("(SELECT id FROM %s FORCE INDEX (by_seq) WHERE seq = 0 AND id >= %d ORDER BY id %s LIMIT 1 OFFSET %d)", t.rows, from, order, offset)
 	}
 	nearEnd := fmt.Sprintf("greatest(%d, coalesce((SELECT max(id) FROM %s), 0) - %d)", tail, t.rows, batchRows)
-	next, err = queryOne[string](ctx, dirty, fmt.Sprintf("SELECT CONCAT(coalesce(%s, %s), ' ', coalesce(%s, IF(%s IS NULL, %[2]s, %[5]d)))",
-		id(head, "ASC", 0), nearEnd, id(tail, "DESC", tailRows), id(tail, "DESC", batchRows), tail))
+	// A descending scan that finds too few rows goes on through every entry that an old snapshot
+	// keeps, however far below its range. So ascending ones first tell whether there are enough.
+	nextTail := fmt.Sprintf("CASE WHEN %s IS NULL THEN %s WHEN %s IS NULL THEN %d ELSE coalesce(%s, %[4]d) END",
+		id(tail, "ASC", batchRows), nearEnd, id(tail, "ASC", tailRows), tail, id(tail, "DESC", tailRows))
+	next, err = queryOne[string](ctx, dirty, fmt.Sprintf("SELECT CONCAT(coalesce(%s, %s), ' ', %s)", id(head, "ASC", 0), nearEnd, nextTail))
 	if head+headIDs >= tail {
 		return []idRange{{min(head, tail), math.MaxInt64}}, next, err
 	}
