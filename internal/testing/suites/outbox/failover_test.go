@@ -130,7 +130,7 @@ func TestP12LostCommitIsEndedAlthoughItsLoaderHasDiedOrRunsNoOutbox(t *testing.T
 		must(t, err)
 		w.exec("UPDATE users SET name = 'lost' WHERE id < 3")
 		for id, p := range map[int64]*process{1: relay, 2: bystander} {
-			redistest.Eventually(t, "Redis to have the value", func() bool { return p.read(id) == "lost" && w.redisHas(id, "lost") })
+			p.share(id, "lost")
 		}
 		relay.stop()
 		server.FailOver()
@@ -147,7 +147,7 @@ func TestP12RestoreIsNoticedByAFleetThatStartsAfterIt(t *testing.T) {
 		first := w.startRelay(options{})
 		server.Snapshot()
 		w.rename(1, "lost")
-		redistest.Eventually(w.t, "Redis to have the value", func() bool { return first.read(1) == "lost" && w.redisHas(1, "lost") })
+		first.share(1, "lost")
 		w.awaitHandover()
 		first.read(1)
 		first.stop()
@@ -230,7 +230,7 @@ func TestP12RestoreToBeforeTheFirstRelayIsNoticed(t *testing.T) {
 		w.rename(1, "lost")
 		w.awaitDelivery()
 		w.awaitHandover()
-		redistest.Eventually(w.t, "Redis to have the value", func() bool { return first.read(1) == "lost" && w.redisHas(1, "lost") })
+		first.share(1, "lost")
 		first.stop()
 		w.rename(1, "old")
 		w.exec("DELETE FROM tiercache_outbox", "UPDATE tiercache_outbox_state SET relay = 0, last_seq = 0, delivered = 0, checkpoint = 0")

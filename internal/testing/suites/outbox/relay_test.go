@@ -285,7 +285,7 @@ func TestChangeOfRelayInvalidatesNothingAgain(t *testing.T) {
 		first, second := w.startRelay(options{}), w.startListener(options{})
 		w.rename(1, "new")
 		w.awaitDelivery()
-		redistest.Eventually(t, "Redis to have the value", func() bool { return second.read(1) == "new" && w.redisHas(1, "new") })
+		second.share(1, "new")
 		first.stop()
 		second.await("to take over", func(s outbox.Stats) bool { return s.Relaying })
 		for _, name := range []string{"a", "b"} { // The second comes after a whole round.

@@ -367,12 +367,25 @@ func (p *process) hold(id int64, want string) {
 // holdShared is hold for a user's first value, which Redis must have too.
 func (p *process) holdShared(id int64) {
 	p.w.t.Helper()
-	const want = "old"
-	must(p.w.t, p.users.WaitReady(p.w.t.Context()))
-	p.hold(id, want)
-	if !p.w.redisHas(id, want) {
-		p.w.t.Fatalf("Redis lacks %q for user %d.", want, id)
-	}
+	p.share(id, "old")
+}
+
+// share is hold for a value that Redis must have too. A process keeps a value to itself if Redis
+// was slow, or if it has just read the key's row from the outbox. A new process then stores it.
+func (p *process) share(id int64, want string) {
+	w := p.w
+	w.t.Helper()
+	must(w.t, p.users.WaitReady(w.t.Context()))
+	redistest.Eventually(w.t, fmt.Sprintf("Redis to have %q for user %d", want, id), func() bool {
+		if p.hold(id, want); w.redisHas(id, want) {
+			return true
+		}
+		other := w.start(options{stopped: true})
+		must(w.t, other.users.WaitReady(w.t.Context()))
+		other.read(id)
+		must(w.t, errors.Join(other.users.Close(), other.store.Close()))
+		return false
+	})
 }
 
 func (w *world) redisHas(id int64, name string) bool {
