@@ -187,7 +187,7 @@ func TestRestartThatLosesNothingKeepsTheCache(t *testing.T) {
 			cfg.LoadTimeout, cfg.Load = time.Second, func(context.Context, int64) (string, error) { return "loaded again", nil }
 		}
 		late := w.start(quick)
-		must(t, late.users.WaitReady(t.Context()))
+		late.awaitRedis()
 		late.hold(1, "old")
 	})
 }

@@ -136,7 +136,7 @@ func TestFollowedRowKeepsWhatItCoversFromBeingReadInRedis(t *testing.T) {
 func TestFilterThatIsDownloadedBeforeTheRelayHasDeliveredHidesNoRow(t *testing.T) {
 	w := onAny(t)
 	w.install(usersWatch)
-	must(t, w.start(options{filter: true, stopped: true}).users.WaitReady(t.Context()))
+	w.start(options{filter: true, stopped: true}).awaitRedis()
 	w.holdLease()
 	w.exec("INSERT INTO users VALUES (4, 'added', 1)")
 
@@ -144,7 +144,7 @@ func TestFilterThatIsDownloadedBeforeTheRelayHasDeliveredHidesNoRow(t *testing.T
 	p.run()
 	p.await("to read the row", func(s outbox.Stats) bool { return s.Following && s.Backlog == 1 })
 	p.store.SetBypass(false)
-	must(t, p.users.WaitReady(t.Context()))
+	p.awaitRedis()
 	if _, err := p.users.Get(t.Context(), 5); !errors.Is(err, tiered.ErrNotFound) || p.users.Stats().Reads.Filtered != 1 {
 		t.Fatalf("The filter is not in use: Get(5) = %v.", err)
 	}

@@ -63,12 +63,6 @@ func (p *process) wantOwnWrites(others ...*process) {
 	}
 }
 
-func (p *process) awaitRedis() *process {
-	p.w.t.Helper()
-	must(p.w.t, p.users.WaitReady(p.w.t.Context()))
-	return p
-}
-
 // awaitUseOfRedis waits until the process takes a user's entry from Redis.
 func (p *process) awaitUseOfRedis(id int64) {
 	p.w.t.Helper()

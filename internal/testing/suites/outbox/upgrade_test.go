@@ -106,7 +106,7 @@ func testUpgradeAndRollbackUnderWritersLoseNoRow(t *testing.T, former string) {
 		}
 		stopFormer := startFormerRelay()
 		bystander := w.start(options{stopped: true, cache: func(cfg *tiered.Config[int64, string]) { cfg.Limiter = unlimited(t) }})
-		must(t, bystander.users.WaitReady(t.Context()))
+		bystander.awaitRedis()
 		for id := range int64(rows) {
 			bystander.read(id + 1)
 		}

@@ -340,6 +340,12 @@ func (p *process) await(what string, cond func(outbox.Stats) bool) {
 	redistest.Eventually(p.w.t, "a process "+what, func() bool { return cond(p.box.Stats()) })
 }
 
+func (p *process) awaitRedis() *process {
+	p.w.t.Helper()
+	must(p.w.t, p.users.WaitReady(p.w.t.Context()))
+	return p
+}
+
 var outboxWarning = regexp.MustCompile(`level=WARN .* outbox=`)
 
 // outboxHasWarned leaves out the store's warnings, which a slow machine may cause.
@@ -367,7 +373,11 @@ func (p *process) hold(id int64, want string) {
 // holdShared is hold for a user's first value, which Redis must have too.
 func (p *process) holdShared(id int64) {
 	p.w.t.Helper()
-	p.share(id, "old")
+	const want = "old"
+	p.awaitRedis().hold(id, want)
+	if !p.w.redisHas(id, want) {
+		p.w.t.Fatalf("Redis lacks %q for user %d.", want, id)
+	}
 }
 
 // share is hold for a value that Redis must have too. A process keeps a value to itself if Redis
@@ -375,13 +385,12 @@ func (p *process) holdShared(id int64) {
 func (p *process) share(id int64, want string) {
 	w := p.w
 	w.t.Helper()
-	must(w.t, p.users.WaitReady(w.t.Context()))
+	p.awaitRedis()
 	redistest.Eventually(w.t, fmt.Sprintf("Redis to have %q for user %d", want, id), func() bool {
 		if p.hold(id, want); w.redisHas(id, want) {
 			return true
 		}
-		other := w.start(options{stopped: true})
-		must(w.t, other.users.WaitReady(w.t.Context()))
+		other := w.start(options{stopped: true}).awaitRedis()
 		other.read(id)
 		must(w.t, errors.Join(other.users.Close(), other.store.Close()))
 		return false
